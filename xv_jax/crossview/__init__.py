@@ -1,0 +1,1 @@
+"""CVAR: training on two views, with attention distances tied to video distances."""

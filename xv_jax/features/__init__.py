@@ -1,0 +1,1 @@
+"""An encoder's features of clips, computed once and kept on disk."""

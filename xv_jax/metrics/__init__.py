@@ -1,0 +1,1 @@
+"""Scores to figures, as each benchmark defines them."""

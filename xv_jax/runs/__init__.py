@@ -1,0 +1,1 @@
+"""The work directory, and using the model in it."""

@@ -1,0 +1,1 @@
+"""Devices and hosts, checkpoints, files, logs and progress."""

@@ -1,0 +1,1 @@
+"""Files to uint8 frames: decoding, frame sampling and crops."""

@@ -1,0 +1,85 @@
+"""Which moments and which boxes of a video make a model's input."""
+
+import dataclasses
+import math
+from typing import NamedTuple
+
+import numpy as np
+
+from xv_jax.errors import VideoError
+from xv_jax.video.crops import WHOLE, Crop
+from xv_jax.video.timeline import Source
+
+
+@dataclasses.dataclass(frozen=True)
+class ClipFormat:
+    """The clips that a model takes."""
+
+    frames: int
+    size: int
+    seconds: float = 0.0  # the time that a clip covers; 0 for the whole segment
+    squash: bool = False  # resize the whole picture to a square, where others crop one
+
+    @property
+    def shape(self) -> tuple[int, int, int, int]:
+        return self.frames, self.size, self.size, 3
+
+
+@dataclasses.dataclass(frozen=True)
+class Views:
+    """The clips that are cut from a video at test time."""
+
+    clips: int = 1  # spread from start to end; 0 for as many as cover the video
+    crops: int = 1  # spread from top left to bottom right
+    pool: str = "mean"  # how their scores are joined: "mean" or "max"
+
+
+class Segment(NamedTuple):
+    """A stretch of a video that is known to exist, in seconds."""
+
+    start: float
+    end: float
+
+
+def find_segment(source: Source, start: float, end: float | None) -> Segment:
+    """Cuts a requested stretch to the frames that exist."""
+    duration = source.timeline.duration
+    if not 0 <= start < (math.inf if end is None else end):
+        raise VideoError(f"{source.path}: cannot read from {start} to {end}; need 0 <= start < end")
+    if start >= duration:
+        raise VideoError(
+            f"{source.path}: the segment starts at {start:g} s, but the video ends at "
+            f"{duration:g} s; give times in seconds from the first frame"
+        )
+    return Segment(start, duration if end is None else min(end, duration))
+
+
+def spread(count: int) -> np.ndarray:
+    """Positions from 0 to 1 that reach both ends; a single one is the middle."""
+    return np.linspace(0, 1, count) if count > 1 else np.array([0.5])
+
+
+def clip_times(
+    segment: Segment, clip: ClipFormat, position: float = 0.5, share: float = 1.0
+) -> np.ndarray:
+    """The middles of equal parts of a clip, which slides from position 0 to 1 in the segment.
+
+    `share` shortens the clip. A segment shorter than the clip is stretched over it, so that its
+    frames repeat evenly: this is the only padding rule.
+    """
+    available = segment.end - segment.start
+    length = min(clip.seconds or available, available) * share
+    middles = (np.arange(clip.frames) + 0.5) / clip.frames
+    return segment.start + (available - length) * position + middles * length
+
+
+def view_times(segment: Segment, clip: ClipFormat, clips: int) -> np.ndarray:
+    """Times [clips, frames] of distinct temporal views; one view if there is room for no more."""
+    room = (segment.end - segment.start) / clip.seconds if clip.seconds else 1.0
+    count = 1 if room <= 1 else clips or math.ceil(room - 0.25)
+    return np.stack([clip_times(segment, clip, position) for position in spread(count)])
+
+
+def view_crops(clip: ClipFormat, crops: int) -> list[Crop]:
+    """Square crops from top left to bottom right."""
+    return [WHOLE] if clip.squash else [Crop(x=place, y=place) for place in spread(crops)]

@@ -1,0 +1,1 @@
+"""Other libraries' checkpoints to our parameters."""

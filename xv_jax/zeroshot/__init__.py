@@ -1,0 +1,1 @@
+"""URL: recognising actions from their names."""
