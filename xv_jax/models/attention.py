@@ -15,7 +15,7 @@ from jaxtyping import Array, Float
 
 Kernel = Callable[[Array, Array, Array], Array]
 
-_SHORT = 128  # below this many queries the scores are small, and plain products are fastest
+SHORT = 128  # below this many queries the scores are small, and plain products are fastest
 _SPLASH_BLOCK = 128
 
 
@@ -105,7 +105,7 @@ KERNELS: dict[str, Kernel] = {"portable": portable, "cpu": head_by_head, "gpu": 
 
 def attend(query: Array, key: Array, value: Array, kernel: str) -> Array:
     """Attention by the named kernel, or by the definition where that is as fast."""
-    return KERNELS["portable" if query.shape[1] < _SHORT else kernel](query, key, value)
+    return KERNELS["portable" if query.shape[1] < SHORT else kernel](query, key, value)
 
 
 def kernel_error(kernel: Kernel, dtype: str, tokens: int = 197) -> float:

@@ -1,0 +1,97 @@
+"""A backbone with classification heads, and its parameters as a flat dictionary."""
+
+import functools
+from collections.abc import Callable, Mapping
+from typing import Any, Generic, TypeVar
+
+import jax
+import jax.numpy as jnp
+from flax import nnx
+from jaxtyping import Array, Shaped
+
+from xv_jax.models.architecture import Architecture
+from xv_jax.models.resnet import ResNet
+from xv_jax.models.siglip import ImageTower
+from xv_jax.models.swin import VideoSwin
+from xv_jax.models.transformer import Compute, Encoded, Layers
+from xv_jax.models.vivit import ViViT
+
+Params = dict[str, Any]  # arrays by path, such as "backbone.blocks.0.norm.scale"
+Module = TypeVar("Module", bound=nnx.Module)
+
+_BACKBONES: dict[str, Callable[..., Any]] = {
+    "vivit": ViViT,
+    "timesformer": functools.partial(ViViT, divided=True),
+    "swin": VideoSwin,
+    "siglip": ImageTower,
+    "resnet": ResNet,
+}
+_MOTION_GAIN = 4.0  # frames differ much less than pixels vary
+
+
+class Classifier(nnx.Module):
+    """Pixels to features, and features to each head's logits."""
+
+    def __init__(
+        self,
+        architecture: Architecture,
+        shape: tuple[int, int, int, int],
+        heads: Mapping[str, int],
+        compute: Compute,
+        rngs: nnx.Rngs,
+    ) -> None:
+        self.mean, self.std = tuple(architecture.mean), tuple(architecture.std)
+        self.motion = architecture.motion
+        layers = Layers(compute, rngs, architecture.epsilon, architecture.activation)
+        shape = (*shape[:3], 6 if self.motion else 3)
+        self.backbone = _BACKBONES[architecture.kind](shape, layers, **architecture.options)
+        start = nnx.initializers.normal(0.01)
+        self.heads = nnx.Dict(
+            {
+                name: nnx.Linear(self.backbone.width, count, kernel_init=start, rngs=rngs)
+                for name, count in heads.items()
+            }
+        )
+
+    def __call__(self, pixels: Shaped[Array, "batch frames rows columns 3"]) -> Encoded:
+        """Encodes RGB clips with values from 0 to 255."""
+        clips = (pixels / 255 - jnp.array(self.mean)) / jnp.array(self.std)
+        if self.motion:
+            change = jnp.diff(clips, axis=1, prepend=clips[:, :1])
+            clips = jnp.concatenate([clips, _MOTION_GAIN * change], axis=-1)
+        return self.backbone(clips)
+
+
+class Network(Generic[Module]):
+    """A module's structure without its parameters, which plain JAX functions pass around."""
+
+    def __init__(self, build: Callable[[nnx.Rngs], Module]) -> None:
+        self._build = build
+        self._graph, state = nnx.split(nnx.eval_shape(lambda: build(nnx.Rngs(0))))
+        self._tree = jax.tree.structure(state)
+        self.shapes = _flatten(state)
+
+    def initial(self, seed: int) -> Params:
+        """Random parameters."""
+        return _flatten(nnx.state(self._build(nnx.Rngs(seed))))
+
+    def bind(self, params: Params) -> Module:
+        """The module, holding these parameters."""
+        return nnx.merge(self._graph, self._tree.unflatten(params[name] for name in self.shapes))
+
+
+def classifier(
+    architecture: Architecture,
+    shape: tuple[int, int, int, int],
+    heads: Mapping[str, int],
+    compute: Compute,
+) -> Network[Classifier]:
+    """The network for clips of `shape`, with heads of the given sizes."""
+    return Network(functools.partial(Classifier, architecture, shape, heads, compute))
+
+
+def _flatten(state: Any) -> Params:
+    return {
+        jax.tree_util.keystr(path[:-1], simple=True, separator="."): leaf
+        for path, leaf in jax.tree.leaves_with_path(state)
+    }
