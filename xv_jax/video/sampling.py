@@ -10,6 +10,8 @@ from xv_jax.errors import VideoError
 from xv_jax.video.crops import WHOLE, Crop
 from xv_jax.video.timeline import Source
 
+MAX_VIEWS = 32
+
 
 @dataclasses.dataclass(frozen=True)
 class ClipFormat:
@@ -29,7 +31,7 @@ class ClipFormat:
 class Views:
     """The clips that are cut from a video at test time."""
 
-    clips: int = 1  # spread from start to end; 0 for as many as cover the video
+    clips: int = 1  # spread from start to end; 0 for as many as cover it, up to MAX_VIEWS
     crops: int = 1  # spread from top left to bottom right
     pool: str = "mean"  # how their scores are joined: "mean" or "max"
 
@@ -76,7 +78,7 @@ def clip_times(
 def view_times(segment: Segment, clip: ClipFormat, clips: int) -> np.ndarray:
     """Times [clips, frames] of distinct temporal views; one view if there is room for no more."""
     room = (segment.end - segment.start) / clip.seconds if clip.seconds else 1.0
-    count = 1 if room <= 1 else clips or math.ceil(room - 0.25)
+    count = 1 if room <= 1 else clips or min(math.ceil(room - 0.25), MAX_VIEWS)
     return np.stack([clip_times(segment, clip, position) for position in spread(count)])
 
 

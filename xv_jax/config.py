@@ -1,0 +1,146 @@
+"""The base config: every key, with its default and meaning.
+
+A file in `configs/` starts from `base()` and changes a few keys. On the command line, any key
+is `--config.KEY=VALUE`.
+"""
+
+from typing import Any
+
+from ml_collections import ConfigDict
+
+
+def _view() -> dict[str, Any]:
+    return {
+        # "own" reads `train` and `val`. The others are in docs/benchmarks.md.
+        "dataset": "own",
+        "dir": "",  # the dataset's folder, if it is not its usual one inside data_dir
+        "train": "",  # a list file, or a folder of class folders
+        "val": "",
+    }
+
+
+def _backbone() -> dict[str, Any]:
+    return {
+        # vivit_, timesformer_ or swin_, then micro, tiny, small or base.
+        "name": "vivit_base",
+        # A hub name, URL, file or run. Sizes follow it; an image model is inflated to `name`'s kind.
+        "weights": "",
+        # Sizes that replace the named ones; 0 keeps them.
+        "width": 0,
+        "depth": 0,
+        "heads": 0,
+        "patch": 0,
+        "tubelet": 0,
+        "motion": False,  # also feed each frame's change since the one before
+    }
+
+
+def base() -> ConfigDict:
+    """ViViT-B on 16 frames of 224 pixels, with the loss calibrated."""
+    return ConfigDict(
+        {
+            "task": "crossview",  # or "zeroshot"
+            "seed": 0,
+            "data_dir": "data",  # holds a folder for each dataset
+            # Features and file checks. Unset: under XDG_CACHE_HOME; on several hosts, in the workdir.
+            "cache_dir": "",
+            "source": _view(),  # the third-person view, or the seen classes
+            "target": _view(),  # the first-person view, or the unseen classes
+            "data": {
+                "holdout": 0.15,  # the share kept for validation when there is no `val`
+                "limit": 0,  # use only this many clips of each list; 0 for all
+                "max_unreadable": 0.05,  # the share of a list that may be missing or damaged
+                "memory_gb": 4.0,  # videos whose frames fit in this are decoded only once
+                "threads": 0,  # decoding threads; 0 for one a core
+                "processes": -1,  # decoding processes in their place; -1 uses them from 8 cores
+            },
+            "clip": {
+                "frames": 16,
+                "size": 224,
+                "seconds": 64 / 30,  # the time that a clip covers; 0 for the whole segment
+                "squash": False,  # resize the whole picture to a square instead of cropping one
+            },
+            "augment": {
+                "zoom": 0.7,  # the smallest crop, as a share of the picture's short side
+                "stretch": 0.15,  # the largest log of a crop's aspect ratio
+                "trim": 0.75,  # the shortest clip, as a share of its usual time
+                "colour": 0.3,  # the largest change of brightness, contrast and saturation
+                "rotate": 0.0,  # the largest turn, in degrees
+                "flip": True,  # never applied to a view whose class names mention left or right
+            },
+            "model": _backbone(),
+            "teacher": _backbone()
+            | {
+                "name": "swin_base",
+                "steps": 0,  # first train it on the source view for this many steps
+                "live": False,  # run it on every augmented clip instead of caching its features
+            },
+            "loss": {
+                "weight": 0.1,  # the paper's lambda; 0 turns the term off, and the teacher with it
+                "alpha": 0.75,
+                "beta": 200.0,
+                "mean_distance": 0.5,  # Dx is scaled to this mean; 0 leaves the teacher's scale
+                "video_distance": "teacher",  # Dx: or "pixels"
+                "attention_distance": "kl",  # Da: or "l2"
+                "layers": (),  # the layers that are tied, counted from 1; () for all
+                "paired": False,  # tie only clips with the same `pair`
+            },
+            "train": {
+                "steps": 0,  # 0 takes them from `epochs`
+                "epochs": 30.0,  # passes over the target's clips
+                "batch_size": 16,  # clips of each view, over all devices
+                "optimizer": "adamw",  # or "sgd", with momentum 0.9
+                "learning_rate": 5e-5,  # the peak, before cosine decay
+                "warmup": 0.05,  # as a share of the steps
+                "weight_decay": 0.05,
+                "clip_norm": 1.0,  # the largest gradient norm; 0 for no limit
+                "label_smoothing": 0.1,
+                "checkpoint_every": 1000,
+                "validate_every": 1000,  # 0 for never
+                "log_every": 50,
+            },
+            "test": {
+                "clips": 1,  # temporal views; 0 for as many as cover the video
+                "crops": 3,
+                "pool": "mean",  # or "max"
+            },
+            "ensemble": "",  # another run, whose test probabilities are averaged with this one's
+            "compute": {
+                "dtype": "auto",  # bfloat16 on accelerators and float32 on CPUs; or either name
+                "remat": False,  # recompute activations, to save memory
+            },
+        }
+    )
+
+
+def use_paper_loss(config: ConfigDict) -> None:
+    """CVAR's printed constants, on the teacher's own scale."""
+    config.loss.update(weight=5e-3, alpha=0.75, beta=200.0, mean_distance=0.0)
+
+
+def use_paper_recipe(config: ConfigDict) -> None:
+    """CVAR's Section 4.1. It names no initial weights, and no published ViT-B has its 8 heads."""
+    use_paper_loss(config)
+    config.model.update(name="vivit_base", weights="", heads=8, motion=False)
+    config.clip.update(frames=16, size=224, seconds=64 / 30)
+    config.teacher.live = True
+    config.train.update(optimizer="sgd", learning_rate=0.00125, steps=0, epochs=50.0, batch_size=16)
+    config.train.update(warmup=0.0, weight_decay=1e-4, clip_norm=0.0, label_smoothing=0.0)
+    config.test.update(clips=1, crops=3, pool="mean")
+
+
+def use_small_models(config: ConfigDict) -> None:
+    """A student and a teacher that learn from scratch in minutes on a CPU."""
+    config.clip.update(frames=8, size=48)
+    config.model.update(name="vivit_micro", weights="", heads=0, patch=8, motion=True)
+    config.teacher.update(name="swin_micro", weights="", steps=500, motion=True)
+    config.train.update(optimizer="adamw", learning_rate=2e-3)
+
+
+def shrink_to_trial(config: ConfigDict) -> None:
+    """What `--trial` does: every stage, on a few clips, with small models and no download."""
+    use_small_models(config)
+    config.data.limit = 64
+    config.teacher.steps = 20
+    config.train.update(steps=40, checkpoint_every=20, validate_every=20, log_every=10)
+    config.test.clips = min(config.test.clips, 2)

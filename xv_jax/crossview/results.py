@@ -1,0 +1,84 @@
+"""The final test, and the files that it leaves."""
+
+import logging
+from collections.abc import Mapping, Sequence
+
+import numpy as np
+from etils import epath
+
+from xv_jax.datasets.clips import Clip, Dataset
+from xv_jax.errors import InputError, first_few
+from xv_jax.metrics import charades, epic
+from xv_jax.metrics.summary import split_logits
+from xv_jax.models.network import Params
+from xv_jax.runs.model import Model
+from xv_jax.runs.trained import Run
+from xv_jax.runtime import hosts
+from xv_jax.runtime.files import write_arrays, write_bytes, write_json
+from xv_jax.training.evaluation import score_arrays, score_clips, summarise_clips
+
+# The challenge's supervision levels: pretrained on public video, with full labels, on its train set.
+_EPIC_HEADER = {"version": "0.2", "sls_pt": 2, "sls_tl": 3, "sls_td": 3}
+
+
+def open_ensemble(workdir: str, datasets: Mapping[str, Dataset]) -> Run | None:
+    """The run to average with, which must know the classes of the main view."""
+    if not workdir:
+        return None
+    other, (view, dataset) = Run(workdir), list(datasets.items())[-1]
+    if other.model.heads.get(view) != dataset.classes:
+        raise InputError(f"ensemble: {workdir} was not trained on this run's {view} classes")
+    return other
+
+
+def test_and_write(
+    workdir: epath.Path,
+    model: Model,
+    params: Params,
+    datasets: Mapping[str, Dataset],
+    ensemble: Run | None = None,
+) -> dict[str, float]:
+    """Scores each view's validation clips, and writes metrics, scores and any submission."""
+
+    def score(clips: Sequence[Clip], view: str) -> np.ndarray:
+        scores, errors = score_clips(model, params, clips, view, model.views, f"Testing {view}")
+        if errors:
+            logging.getLogger(__name__).warning(
+                "%d %s clips could not be read, and count as wrong:%s",
+                *(len(errors), view, first_few(errors.values())),
+            )
+        if ensemble and ensemble.model.heads.get(view) == model.heads[view]:
+            other = ensemble.model
+            scores = (scores + score_clips(other, ensemble.params, clips, view, other.views)[0]) / 2
+        return scores
+
+    metrics: dict[str, float] = {}
+    arrays, files = {}, {}
+    for view, dataset in reversed(list(datasets.items())):
+        if not dataset.val:
+            continue
+        scores = score(dataset.val, view)
+        figures = summarise_clips(scores, dataset.val, dataset.classes)
+        metrics |= {f"{view}/{name}": value for name, value in figures.items()}
+        saved = score_arrays(scores, dataset.val, dataset.classes)
+        arrays |= {f"{view}/{name}": value for name, value in saved.items()}
+        files |= _submission(dataset, dataset.val, scores, f"{view}_val")
+        if dataset.test:
+            files |= _submission(dataset, dataset.test, score(dataset.test, view), f"{view}_test")
+    metrics |= {"test/clips": model.views.clips, "test/crops": model.views.crops}
+    if hosts.is_lead():
+        for name, content in files.items():
+            write_bytes(workdir / name, content)
+        write_arrays(workdir / "scores.npz", arrays)
+        write_json(workdir / "metrics.json", metrics)
+    return metrics
+
+
+def _submission(dataset: Dataset, clips: Sequence[Clip], scores: np.ndarray, split: str) -> dict[str, bytes]:
+    names = [clip.name for clip in clips]
+    if dataset.benchmark == "charades_ego":
+        return {f"submission_{split}.txt": charades.submission(names, scores)}
+    if dataset.benchmark.startswith("epic"):
+        verbs, nouns = split_logits(scores, dataset.classes.sizes)
+        return {f"submission_{split}.zip": epic.submission(names, verbs, nouns, _EPIC_HEADER)}
+    return {}

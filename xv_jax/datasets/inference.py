@@ -1,0 +1,98 @@
+"""Running a function over the test views of many clips, decoding ahead of the devices."""
+
+import collections
+import contextlib
+import functools
+import itertools
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from typing import Any, TypeVar
+
+import jax
+import numpy as np
+
+from xv_jax.datasets.clips import Clip
+from xv_jax.errors import VideoError
+from xv_jax.runtime import hosts
+from xv_jax.video.read import open_video, read_clips
+from xv_jax.video.sampling import ClipFormat, Views, find_segment, view_crops, view_times
+
+Result = TypeVar("Result")
+
+
+def map_clips(function: Callable[[Clip], Result], clips: Iterable[Clip]) -> Iterator[Result | VideoError]:
+    """Results in order, from threads that stay a few clips ahead. A bad video gives its error."""
+
+    def attempt(clip: Clip) -> Result | VideoError:
+        try:
+            return function(clip)
+        except VideoError as error:
+            return error.with_traceback(None)
+
+    threads = min(hosts.cores(), 32)
+    with ThreadPoolExecutor(threads) as pool:
+        futures = (pool.submit(attempt, clip) for clip in clips)
+        pending = collections.deque(itertools.islice(futures, 2 * threads))
+        while pending:
+            pending.extend(itertools.islice(futures, 1))
+            yield pending.popleft().result()
+
+
+def read_views(clip: Clip, clip_format: ClipFormat, views: Views) -> np.ndarray:
+    """The clip's test views, as uint8 [views, frames, size, size, 3]."""
+    with open_video(clip.path, clip.fps) as video:
+        times = view_times(find_segment(video, clip.start, clip.end), clip_format, views.clips)
+        return read_clips(video, times, view_crops(clip_format, views.crops), clip_format.size)
+
+
+def apply_to_views(
+    function: Callable[[Any, jax.Array], jax.Array],
+    params: Any,
+    clips: Sequence[Clip],
+    clip_format: ClipFormat,
+    views: Views,
+) -> Iterator[np.ndarray | VideoError]:
+    """For each clip in order, a row of `function(params, pixels)` for each view, or its error.
+
+    Views of different clips share batches of one size, on this host's devices.
+    """
+    mesh = hosts.make_mesh(local=True)
+    params = hosts.replicate(params, mesh)
+    budget = 1 << 19 if jax.default_backend() == "cpu" else 1 << 24  # pixels for each device
+    fitting = max(budget // (clip_format.frames * clip_format.size**2), 1)
+    expected = len(clips) * max(views.clips, 1) * views.crops
+    size = mesh.size * min(fitting, -(-expected // mesh.size))
+    run = _sharded(function, mesh)
+    waiting: collections.deque[int | VideoError] = collections.deque()  # each clip's view count
+
+    def each_view() -> Iterator[np.ndarray]:
+        for pixels in map_clips(lambda clip: read_views(clip, clip_format, views), clips):
+            waiting.append(pixels if isinstance(pixels, VideoError) else len(pixels))
+            yield from () if isinstance(pixels, VideoError) else pixels
+
+    def each_row() -> Iterator[np.ndarray]:
+        running: Any = []
+        with contextlib.closing(each_view()) as stream:  # type: ignore[type-var]
+            while batch := list(itertools.islice(stream, size)):
+                padded = np.stack(batch + batch[-1:] * (size - len(batch)))
+                done, running = running, run(params, hosts.shard(padded, mesh))
+                yield from np.asarray(done)  # one batch behind, so that the devices never wait
+        yield from np.asarray(running)
+
+    rows = each_row()
+    upcoming = next(rows, None)
+    while waiting:
+        count = waiting.popleft()
+        if isinstance(count, VideoError):
+            yield count
+            continue
+        *own, upcoming = upcoming, *(next(rows, None) for _ in range(count))
+        yield np.stack(own)  # type: ignore[arg-type]
+
+
+@functools.lru_cache(maxsize=8)
+def _sharded(function: Callable[[Any, jax.Array], jax.Array], mesh: jax.sharding.Mesh) -> Any:
+    whole, split = jax.P(), jax.P(hosts.AXIS)
+    return jax.jit(
+        jax.shard_map(function, mesh=mesh, in_specs=(whole, split), out_specs=split, check_vma=False)
+    )

@@ -1,0 +1,172 @@
+"""Training batches. Each is a function of the seed and the step, whoever loads it."""
+
+import collections
+import dataclasses
+import logging
+import zlib
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any
+
+import grain
+import numpy as np
+
+from xv_jax.datasets.clips import Classes, Clip
+from xv_jax.errors import VideoError
+from xv_jax.video.crops import Crop
+from xv_jax.video.read import open_video, read_clips
+from xv_jax.video.sampling import ClipFormat, clip_times, find_segment
+from xv_jax.video.stored import StoredFrames, decode_whole
+from xv_jax.video.timeline import Source
+
+Row = dict[str, Any]
+_ATTEMPTS = 10  # clips tried in place of one that turns out to be damaged
+
+
+@dataclasses.dataclass(frozen=True)
+class Augment:
+    """How far training clips vary. The config's `augment` section explains each."""
+
+    zoom: float = 1.0
+    stretch: float = 0.0
+    trim: float = 1.0
+    colour: float = 0.0
+    rotate: float = 0.0
+    flip: bool = False
+
+
+@dataclasses.dataclass(frozen=True)
+class Stream:
+    """One view's training clips."""
+
+    clips: Sequence[Clip]
+    classes: Classes
+    augment: Augment
+    features: Callable[[int], np.ndarray] | None = None  # a clip's teacher features, by window
+    in_memory: bool = False  # decode each video once, and keep its frames
+
+
+@dataclasses.dataclass(frozen=True)
+class Loading:
+    """How batches are made. None of it changes their contents."""
+
+    threads: int = 1
+    processes: int = 0
+    host: int = 0
+    hosts: int = 1
+
+
+class _Sampler:
+    """The endless, shuffled, augmented rows of one stream."""
+
+    def __init__(self, name: str, stream: Stream, clip_format: ClipFormat, seed: int) -> None:
+        self.stream, self._format = stream, clip_format
+        self.seed = zlib.crc32(f"{seed} {name}".encode())
+        self.order = grain.MapDataset.range(len(stream.clips)).shuffle(self.seed).repeat()
+        self._decoded: dict[str, StoredFrames] = {}
+
+    def row(self, number: int, index: int | None = None, position: float | None = None) -> Row:
+        """Row `number` of the stream; `index` and `position` override its clip and its moment."""
+        rng = np.random.default_rng([self.seed, number])
+        index = self.order[number] if index is None else index
+        position = rng.random() if position is None else position
+        for attempt in range(_ATTEMPTS):
+            try:
+                return self._load(index, position, rng) | {"skipped": np.float32(attempt > 0)}
+            except VideoError as error:
+                if attempt == _ATTEMPTS - 1:
+                    raise
+                logging.getLogger(__name__).warning("Skipped %s", error)
+                index = int(rng.integers(len(self.stream.clips)))
+        raise AssertionError
+
+    def _load(self, index: int, position: float, rng: np.random.Generator) -> Row:
+        stream, augment, clip = self.stream, self.stream.augment, self.stream.clips[index]
+        aspect = None if self._format.squash else np.exp(augment.stretch * rng.uniform(-1, 1))
+        crop = Crop(aspect, rng.uniform(augment.zoom, 1), *rng.random(2))
+        share = rng.uniform(augment.trim, 1)
+
+        def cut(video: Source) -> np.ndarray:
+            segment = find_segment(video, clip.start, clip.end)
+            times = clip_times(segment, self._format, position, share)
+            return read_clips(video, times[None], [crop], self._format.size)[0]
+
+        if clip.path in self._decoded:
+            pixels = cut(self._decoded[clip.path])
+        else:
+            with open_video(clip.path, clip.fps) as video:
+                if stream.in_memory:
+                    video = self._decoded[clip.path] = decode_whole(video)
+                pixels = cut(video)
+        row = {
+            "pixels": pixels,
+            "labels": stream.classes.indicate([clip])[0],
+            "index": np.int32(index),
+            "position": np.float32(position),
+            # Drawn here and applied on the device, where they cost almost nothing.
+            "flip": np.bool_(rng.random() < 0.5 * augment.flip),
+            "angle": np.float32(np.radians(augment.rotate) * rng.uniform(-1, 1)),
+            "colour": (1 + augment.colour * rng.uniform(-1, 1, 3)).astype(np.float32),
+        }
+        if stream.features is not None:
+            windows = stream.features(index)
+            row["teacher"] = windows[round(position * (len(windows) - 1))]
+        return row
+
+
+class _Rows:
+    """Row by row, a clip of each stream. With `paired`, the source's is the target's partner."""
+
+    def __init__(self, samplers: dict[str, _Sampler], paired: bool) -> None:
+        self._samplers, self._paired = samplers, paired
+        self._partners = collections.defaultdict(list)
+        for index, clip in enumerate(samplers["source"].stream.clips if paired else ()):
+            if clip.pair:
+                self._partners[clip.pair].append(index)
+
+    def __call__(self, number: int) -> dict[str, Row]:
+        if not self._paired:
+            return {name: sampler.row(number) for name, sampler in self._samplers.items()}
+        source, target = self._samplers["source"], self._samplers["target"]
+        ego = target.row(number)
+        partners = self._partners.get(target.stream.clips[ego["index"]].pair)
+        choice = np.random.default_rng([source.seed, number, 1])
+        exo = source.row(number, choice.choice(partners) if partners else None, float(ego["position"]))
+        ego["paired"] = np.float32(bool(partners) and not exo["skipped"])
+        return {"source": exo, "target": ego}
+
+
+def batches(
+    streams: Mapping[str, Stream],
+    clip_format: ClipFormat,
+    steps: range,
+    *,
+    batch_size: int,
+    seed: int,
+    paired: bool = False,
+    loading: Loading = Loading(),  # noqa: B008
+) -> grain.IterDataset:
+    """This host's rows of each step's global batch, by stream. Pixels are uint8."""
+    samplers = {name: _Sampler(name, stream, clip_format, seed) for name, stream in streams.items()}
+    local = batch_size // loading.hosts
+
+    def global_number(mine: int) -> int:
+        step, row = divmod(mine, local)
+        return step * batch_size + loading.host * local + row
+
+    numbers = grain.MapDataset.range(steps.start * local, steps.stop * local).map(global_number)
+    rows = numbers.map(_Rows(samplers, paired))
+    if loading.processes:
+        whole = rows.batch(local).to_iter_dataset(grain.ReadOptions(0, 0))
+        return whole.mp_prefetch(grain.MultiprocessingOptions(loading.processes, 1))
+    # A thread hands over several rows at once, so that small clips do not drown in handovers.
+    group = max(d for d in range(1, 9) if local % d == 0 and (d == 1 or d * clip_format.size <= 1024))
+    ahead = grain.ReadOptions(loading.threads, max(2 * loading.threads, local // group))
+    return rows.batch(group, batch_fn=list).to_iter_dataset(ahead).batch(local // group, batch_fn=_stack)
+
+
+def _stack(groups: Sequence[list[dict[str, Row]]]) -> dict[str, Row]:
+    rows = [row for group in groups for row in group]
+    return {
+        name: {key: np.stack([row[name][key] for row in rows]) for key in fields}
+        for name, fields in rows[0].items()
+    }

@@ -1,0 +1,32 @@
+"""Running a config, whichever task it is for."""
+
+import logging
+
+from ml_collections import ConfigDict
+
+from xv_jax.runs.workdir import claim
+from xv_jax.runtime import hosts
+from xv_jax.runtime.console import show_messages
+from xv_jax.runtime.files import Location, absolute, cache_home
+
+
+def run_experiment(config: ConfigDict, workdir: Location) -> dict[str, float]:
+    """Runs every missing stage in the work directory, and returns the metrics."""
+    hosts.cache_compilations()
+    show_messages(hosts.is_lead())
+    folder = absolute(workdir)
+    config = config.copy_and_resolve_references()
+    with claim(folder):
+        if "demo" in config.source.dataset or "demo" in config.target.dataset:
+            from xv_jax.demo.videos import render_once
+
+            config.data_dir = str(render_once(cache_home()))
+        from xv_jax.crossview.flow import run
+
+        metrics = run(config, folder)
+    if hosts.is_lead():
+        width = max(map(len, metrics), default=0)
+        for name, value in metrics.items():
+            print(f"{name:<{width}}  {value:6.1f}" if isinstance(value, float) else f"{name:<{width}}  {value:4}")
+    logging.getLogger(__name__).info("The run is in %s.", workdir)
+    return metrics
