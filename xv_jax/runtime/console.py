@@ -9,6 +9,7 @@ from typing import Any
 from tqdm.auto import tqdm
 
 from xv_jax.errors import InputError, RunError
+from xv_jax.runtime.memory import reuse_freed_memory
 
 _LOG = logging.getLogger("xv_jax")
 
@@ -41,6 +42,7 @@ def progress(label: str, total: int, unit: str, initial: int = 0) -> Any:
 
 def run_command(command: Callable[[], int | None]) -> int:
     """Runs a command and returns its exit status, printing what the user can fix."""
+    reuse_freed_memory()
     show_messages()
     try:
         return command() or 0
