@@ -8,6 +8,8 @@ from typing import Any
 
 from ml_collections import ConfigDict
 
+SIGLIP = "google/siglip-base-patch16-224"
+
 
 def _view() -> dict[str, Any]:
     return {
@@ -67,6 +69,7 @@ def base() -> ConfigDict:
                 "colour": 0.3,  # the largest change of brightness, contrast and saturation
                 "rotate": 0.0,  # the largest turn, in degrees
                 "flip": True,  # never applied to a view whose class names mention left or right
+                "scatter": False,  # take each frame anywhere in its part of the clip, as TSN does
             },
             "model": _backbone(),
             "teacher": _backbone()
@@ -105,6 +108,27 @@ def base() -> ConfigDict:
                 "pool": "mean",  # or "max"
             },
             "ensemble": "",  # another run, whose test probabilities are averaged with this one's
+            # For task="zeroshot", whose frame encoder is `model.weights`.
+            "zeroshot": {
+                "names": SIGLIP,  # what embeds class names: SigLIP, or a word2vec or GloVe file
+                "rename": "",  # other words for some names, as "Skijet=jet ski;YoYo=yoyo"
+                "exclude": "",  # source classes to remove beyond the overlaps found, as "a;b"
+                "finetune": False,  # first train the encoder on the source, as `train` says
+                "frames": 3,  # frames of each video; for a video model, clips
+                "pooling": "mean",  # or "gmil", "nbnn" or "fisher"
+                "bags": 5,  # GMIL's H
+                "neighbours": 200,  # GMIL's k
+                "rank": "",  # URL's D: a number, "low" or "high"; unset is twice the classes
+                "affinity": "gaussian",  # or "cross_entropy"
+                "readout": "ridge",  # or "centred" or "paper"
+                # Chosen on held-out classes; the first of each stays unless another is clearly better.
+                "rhos": (0.1, 0.0),  # eta over the number of videos
+                "adaptations": (0.0, 1.0),  # TJM's strength; 0 is off
+                "blends": (0.0, 0.01, 0.03),  # URL's weight beside SigLIP's own similarity
+                "transductive": False,  # let TJM see the test videos
+                "splits": 10,  # random sets of classes
+                "compare": False,  # also run every baseline and ablation
+            },
             "compute": {
                 "dtype": "auto",  # bfloat16 on accelerators and float32 on CPUs; or either name
                 "remat": False,  # recompute activations, to save memory
@@ -129,6 +153,24 @@ def use_paper_recipe(config: ConfigDict) -> None:
     config.test.update(clips=1, crops=3, pool="mean")
 
 
+def base_zero_shot(variant: str) -> ConfigDict:
+    """SigLIP with a fitted correction; or, for "paper", URL's Section 4.1."""
+    config = base()
+    config.task = "zeroshot"
+    config.model.update(name="", weights=SIGLIP)
+    if variant == "paper":
+        config.model.weights = "timm/resnet200d.ra2_in1k"  # timm's only ResNet-200 with weights
+        config.zeroshot.update(names="data/GoogleNews-vectors-negative300.bin.gz", frames=25)
+        config.zeroshot.update(pooling="gmil", rank="high", affinity="cross_entropy", readout="paper")
+        config.zeroshot.update(rhos=(0.1, 0.01, 1.0), adaptations=(1.0, 0.1, 10.0))
+        # TSN's practices, for where the encoder is fine-tuned.
+        config.clip.update(frames=3, seconds=0.0)
+        config.augment.update(scatter=True, trim=1.0)
+        config.train.update(optimizer="sgd", learning_rate=1e-3, weight_decay=5e-4, batch_size=32)
+        config.train.update(clip_norm=20.0, label_smoothing=0.0)
+    return config
+
+
 def use_small_models(config: ConfigDict) -> None:
     """A student and a teacher that learn from scratch in minutes on a CPU."""
     config.clip.update(frames=8, size=48)
@@ -138,9 +180,13 @@ def use_small_models(config: ConfigDict) -> None:
 
 
 def shrink_to_trial(config: ConfigDict) -> None:
-    """What `--trial` does: every stage, on a few clips, with small models and no download."""
-    use_small_models(config)
+    """What `--trial` does: every stage on a few clips; across views, with small untrained models."""
     config.data.limit = 64
+    if config.task == "zeroshot":
+        config.zeroshot.update(frames=1, splits=2)
+        config.train.update(steps=2, batch_size=8)
+        return
+    use_small_models(config)
     config.teacher.steps = 20
     config.train.update(steps=40, checkpoint_every=20, validate_every=20, log_every=10)
     config.test.clips = min(config.test.clips, 2)

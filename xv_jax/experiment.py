@@ -1,5 +1,6 @@
 """Running a config, whichever task it is for."""
 
+import importlib
 import logging
 
 from ml_collections import ConfigDict
@@ -21,9 +22,7 @@ def run_experiment(config: ConfigDict, workdir: Location) -> dict[str, float]:
             from xv_jax.demo.videos import render_once
 
             config.data_dir = str(render_once(cache_home()))
-        from xv_jax.crossview.flow import run
-
-        metrics = run(config, folder)
+        metrics = importlib.import_module(f"xv_jax.{config.task}.flow").run(config, folder)
     if hosts.is_lead():
         width = max(map(len, metrics), default=0)
         for name, value in metrics.items():

@@ -18,6 +18,9 @@ _CHOICES = {
     "loss.video_distance": ("teacher", "pixels"),
     "loss.attention_distance": ("kl", "l2"),
     "test.pool": ("mean", "max"),
+    "zeroshot.pooling": ("mean", "gmil", "nbnn", "fisher"),
+    "zeroshot.affinity": ("gaussian", "cross_entropy"),
+    "zeroshot.readout": ("ridge", "centred", "paper"),
     "compute.dtype": ("auto", "float32", "bfloat16"),
 }
 # Closed ranges. Every other number must be finite and at least 0.
@@ -31,6 +34,7 @@ _RANGES = {
     "clip.frames": (1, 1024),
     "clip.size": (2, 2048),
     "data.processes": (-1, 1024),
+    **dict.fromkeys(["zeroshot.frames", "zeroshot.bags", "zeroshot.splits"], (1, 1024)),
     "test.clips": (0, 100),
     "test.crops": (1, 9),
 }
@@ -89,6 +93,9 @@ def check(config: ConfigDict) -> None:
             raise InputError(f"the config sets {key}, which is not a key{suggest(key, known)}")
         if key in _CHOICES:
             require_choice(key, value, _CHOICES[key])
+        elif isinstance(value, tuple):
+            if min(value, default=0 if key in ("loss.layers", "zeroshot.blends") else -1) < 0:
+                raise InputError(f"{key} is {value}; it needs numbers that are at least 0")
         elif isinstance(value, int | float):
             low, high = _RANGES.get(key, (0, math.inf))
             if not (low <= value <= high and math.isfinite(value)):

@@ -77,6 +77,9 @@ def read_views(config: ConfigDict) -> dict[str, Dataset]:
             "no data is named; pass --config.source.train=PATH and, for a second view, "
             "--config.target.train=PATH, each a list file or a folder of class folders"
         )
+    for view, dataset in datasets.items():
+        if not dataset.train:
+            raise InputError(f"{view}.val is set without {view}.train; give the training clips too")
     if len(datasets) == 1:
         _LOG.info("There is one view, so this trains a plain classifier.")
     main_view = list(datasets)[-1]

@@ -35,7 +35,8 @@ def read_dataset(
     elif train:
         found = read_own(train, val)
     elif val:
-        raise InputError(f"{val} is a validation list without a training list; set its view's train")
+        whole = read_own(val)
+        found = Dataset(whole.classes, [], whole.train, origins={"val": val})
     else:
         return None
     thin = functools.partial(_thin, limit=limit)

@@ -59,6 +59,7 @@ class Dataset:
     test: list[Clip] = dataclasses.field(default_factory=list)  # unlabelled, for a submission
     origins: dict[str, str] = dataclasses.field(default_factory=dict)  # each split's list file
     expected_loss: float = 0.0  # the share of videos that copies of it commonly lack
+    branches: dict[str, str] = dataclasses.field(default_factory=dict)  # by class, in a taxonomy
 
 
 def fingerprint(clips: Sequence[Clip], classes: Classes) -> str:

@@ -12,7 +12,7 @@ import jax
 import numpy as np
 
 from xv_jax.datasets.clips import Clip
-from xv_jax.errors import VideoError
+from xv_jax.errors import InputError, VideoError
 from xv_jax.runtime import hosts
 from xv_jax.video.read import open_video, read_clips
 from xv_jax.video.sampling import ClipFormat, Views, find_segment, view_crops, view_times
@@ -60,8 +60,6 @@ def apply_to_views(
     params = hosts.replicate(params, mesh)
     budget = 1 << 19 if jax.default_backend() == "cpu" else 1 << 24  # pixels for each device
     fitting = max(budget // (clip_format.frames * clip_format.size**2), 1)
-    expected = len(clips) * max(views.clips, 1) * views.crops
-    size = mesh.size * min(fitting, -(-expected // mesh.size))
     run = _sharded(function, mesh)
     waiting: collections.deque[int | VideoError] = collections.deque()  # each clip's view count
 
@@ -72,8 +70,11 @@ def apply_to_views(
 
     def each_row() -> Iterator[np.ndarray]:
         running: Any = []
+        size = mesh.size * fitting
         with contextlib.closing(each_view()) as stream:  # type: ignore[type-var]
             while batch := list(itertools.islice(stream, size)):
+                if not len(running):  # a job smaller than one batch gets a smaller batch
+                    size = len(batch) + -len(batch) % mesh.size
                 padded = np.stack(batch + batch[-1:] * (size - len(batch)))
                 done, running = running, run(params, hosts.shard(padded, mesh))
                 yield from np.asarray(done)  # one batch behind, so that the devices never wait
@@ -96,3 +97,21 @@ def _sharded(function: Callable[[Any, jax.Array], jax.Array], mesh: jax.sharding
     return jax.jit(
         jax.shard_map(function, mesh=mesh, in_specs=(whole, split), out_specs=split, check_vma=False)
     )
+
+
+def split_into_windows(clips: Sequence[Clip], seconds: float) -> list[Clip]:
+    """Consecutive windows of whole videos. A remainder under half a window joins the last one.
+
+    An unreadable video stays whole, to fail where its error can be reported in order.
+    """
+
+    def split(clip: Clip) -> list[Clip]:
+        with open_video(clip.path, clip.fps) as video:
+            duration, step = video.timeline.duration, video.timeline.step
+        if seconds < step / 2:
+            raise InputError(f"{clip.path}: a window of {seconds} s is shorter than a frame; lengthen it")
+        edges = [round(i * seconds, 6) for i in range(max(round(duration / seconds), 1))]
+        return [clip._replace(start=a, end=b) for a, b in itertools.pairwise([*edges, round(duration, 6)])]
+
+    windows = zip(clips, map_clips(split, clips), strict=True)
+    return [part for clip, own in windows for part in ([clip] if isinstance(own, VideoError) else own)]

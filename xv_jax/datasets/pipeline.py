@@ -32,6 +32,7 @@ class Augment:
     colour: float = 0.0
     rotate: float = 0.0
     flip: bool = False
+    scatter: bool = False
 
 
 @dataclasses.dataclass(frozen=True)
@@ -84,10 +85,11 @@ class _Sampler:
         aspect = None if self._format.squash else np.exp(augment.stretch * rng.uniform(-1, 1))
         crop = Crop(aspect, rng.uniform(augment.zoom, 1), *rng.random(2))
         share = rng.uniform(augment.trim, 1)
+        offsets = rng.random(self._format.frames) if augment.scatter else 0.5
 
         def cut(video: Source) -> np.ndarray:
             segment = find_segment(video, clip.start, clip.end)
-            times = clip_times(segment, self._format, position, share)
+            times = clip_times(segment, self._format, position, share, offsets)
             return read_clips(video, times[None], [crop], self._format.size)[0]
 
         if clip.path in self._decoded:

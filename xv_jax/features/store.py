@@ -11,7 +11,7 @@ import os
 import time
 import uuid
 from collections.abc import Callable, Iterator, Sequence
-from typing import Any
+from typing import Any, TypeVar
 
 import numpy as np
 import safetensors
@@ -27,7 +27,7 @@ from xv_jax.runtime.files import cache_home, is_remote, write_bytes
 FORMAT = 1
 _KEY = np.dtype("S16")
 _SHARD_SECONDS = 15  # the most work that an interruption loses
-Compute = Callable[[Sequence[Clip]], Iterator[np.ndarray | VideoError]]
+Item = TypeVar("Item")
 
 
 class Stored:
@@ -73,12 +73,20 @@ class Stored:
 
 
 def compute_once(
-    cache: epath.Path, identity: Any, clips: Sequence[Clip], compute: Compute, label: str
+    cache: epath.Path,
+    identity: Any,
+    clips: Sequence[Item],
+    compute: Callable[[Sequence[Item]], Iterator[np.ndarray | VideoError]],
+    label: str,
+    key: Callable[[Any], bytes] | None = None,
 ) -> Stored:
-    """Computes what the cache lacks, each host its share. `identity` describes `compute` in JSON."""
+    """Computes what the cache lacks, each host its share. `identity` describes `compute` in JSON.
+
+    With a `key` of 16 bytes, the items may be other things than clips.
+    """
     name = hashlib.sha256(json.dumps([FORMAT, identity], sort_keys=True).encode()).hexdigest()
     folder = cache / name[:24]
-    keys = np.fromiter(map(_key, clips), _KEY, len(clips))
+    keys = np.fromiter(map(key or _key, clips), _KEY, len(clips))
     stored = Stored(folder, keys)
     # Hosts divide all the clips, not the missing ones, which each may see differently.
     _, first, twin = np.unique(keys, return_index=True, return_inverse=True)
@@ -87,7 +95,7 @@ def compute_once(
     errors: list[tuple[int, str]] = []
     finished: dict[int, np.ndarray] = {}
     flushed = time.monotonic()
-    with progress(label, len(missing), "clips") as bar:
+    with progress(label, len(missing), "items") as bar:
         try:
             for index, rows in zip(missing, compute([clips[i] for i in missing]) if missing else (), strict=True):
                 if isinstance(rows, VideoError):
@@ -107,7 +115,7 @@ def compute_once(
     causes = {index: cause for _, found in reports for index, cause in found}
     unshared = f"is missing from {folder}; all hosts must see the same videos and cache_dir"
     stored.errors = {
-        int(index): causes.get(first[twin[index]]) or f"{clips[index].path}: {unshared}"
+        int(index): causes.get(first[twin[index]]) or f"{clips[index]} {unshared}"
         for index in np.flatnonzero(~stored.present)
     }
     return stored

@@ -90,5 +90,5 @@ def digest(params: Params) -> str:
     for name in sorted(params):
         hashed.update(name.encode())
         value = np.asarray(params[name])
-        hashed.update(np.ravel(value, order="C").data)
+        hashed.update(np.ravel(value, order="K").data)
     return hashed.hexdigest()[:16]

@@ -89,7 +89,7 @@ def _every_frame(
     _check_size(video, int(length / video.timeline.step), shape)
 
     def frames() -> Iterator[np.ndarray]:
-        for count, (_, frame) in enumerate(video.frames_between(*segment), 1):
+        for count, (_, frame) in enumerate(video.frames_between(segment.start, segment.end), 1):
             _check_size(video, count, shape)
             yield converter(frame)
 

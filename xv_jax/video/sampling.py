@@ -41,6 +41,7 @@ class Segment(NamedTuple):
 
     start: float
     end: float
+    step: float = 1e-6  # between frames
 
 
 def find_segment(source: Source, start: float, end: float | None) -> Segment:
@@ -53,7 +54,7 @@ def find_segment(source: Source, start: float, end: float | None) -> Segment:
             f"{source.path}: the segment starts at {start:g} s, but the video ends at "
             f"{duration:g} s; give times in seconds from the first frame"
         )
-    return Segment(start, duration if end is None else min(end, duration))
+    return Segment(start, duration if end is None else min(end, duration), source.timeline.step)
 
 
 def spread(count: int) -> np.ndarray:
@@ -62,21 +63,29 @@ def spread(count: int) -> np.ndarray:
 
 
 def clip_times(
-    segment: Segment, clip: ClipFormat, position: float = 0.5, share: float = 1.0
+    segment: Segment,
+    clip: ClipFormat,
+    position: float = 0.5,
+    share: float = 1.0,
+    offsets: np.ndarray | float = 0.5,
 ) -> np.ndarray:
     """The middles of equal parts of a clip, which slides from position 0 to 1 in the segment.
 
-    `share` shortens the clip. A segment shorter than the clip is stretched over it, so that its
-    frames repeat evenly: this is the only padding rule.
+    `share` shortens the clip, and `offsets` moves the frames within their parts. A segment
+    shorter than the clip is stretched over it, so that its frames repeat evenly: this is the
+    only padding rule.
     """
     available = segment.end - segment.start
     length = min(clip.seconds or available, available) * share
-    middles = (np.arange(clip.frames) + 0.5) / clip.frames
+    middles = (np.arange(clip.frames) + offsets) / clip.frames
     return segment.start + (available - length) * position + middles * length
 
 
 def view_times(segment: Segment, clip: ClipFormat, clips: int) -> np.ndarray:
     """Times [clips, frames] of distinct temporal views; one view if there is room for no more."""
+    if clip.frames == 1 and not clip.seconds:  # an image model: TSN's middles of equal parts
+        count = min(clips or MAX_VIEWS, max(round((segment.end - segment.start) / segment.step), 1))
+        return clip_times(segment, dataclasses.replace(clip, frames=count))[:, None]
     room = (segment.end - segment.start) / clip.seconds if clip.seconds else 1.0
     count = 1 if room <= 1 else clips or min(math.ceil(room - 0.25), MAX_VIEWS)
     return np.stack([clip_times(segment, clip, position) for position in spread(count)])

@@ -1,0 +1,94 @@
+"""Generalised multiple-instance learning (URL Section 3.1): frames to odds of class bags."""
+
+import functools
+import warnings
+from collections.abc import Callable, Sequence
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jaxtyping import Array, Float, Int
+
+_TILE_VALUES = 1 << 24  # distances held at once
+
+
+def make_bags(frames: np.ndarray, labels: np.ndarray, bags: int, seed: int = 0) -> np.ndarray:
+    """Each frame's bag, by k-means within its class. Class c owns bags c * bags and up."""
+    from sklearn.cluster import KMeans
+    from sklearn.exceptions import ConvergenceWarning
+
+    assigned = labels * bags
+    for label in np.unique(labels):
+        own = labels == label
+        with warnings.catch_warnings(action="ignore", category=ConvergenceWarning):  # still frames
+            assigned[own] += KMeans(min(bags, own.sum()), random_state=seed).fit_predict(frames[own])
+    return assigned
+
+
+def bag_odds(
+    videos: Sequence[np.ndarray],
+    pool: np.ndarray,
+    bags: np.ndarray,
+    count: int,
+    neighbours: int = 200,
+    in_pool: bool = False,
+) -> np.ndarray:
+    """[videos, count]: how much nearer each bag is than neighbour k + 1, averaged over frames.
+
+    `in_pool` says that the pool is these videos' frames; each then leaves its own out.
+    """
+    spare = len(pool) - 1 - (max(map(len, videos)) if in_pool else 0)
+    reduce = functools.partial(_odds, count=count, neighbours=max(min(neighbours, spare), 0))
+    return _encode(reduce, videos, pool, bags, in_pool)
+
+
+def class_nearness(
+    videos: Sequence[np.ndarray], pool: np.ndarray, labels: np.ndarray, count: int, in_pool: bool = False
+) -> np.ndarray:
+    """NBNN: how much nearer each class is than the mean class, averaged over frames."""
+    return _encode(functools.partial(_nearness, count=count), videos, pool, labels, in_pool)
+
+
+def _encode(
+    reduce: Callable[..., Array], videos: Sequence[np.ndarray], pool: np.ndarray, groups: np.ndarray, in_pool: bool
+) -> np.ndarray:
+    """A tile of frames at a time against the whole pool."""
+    lengths = np.array([len(frames) for frames in videos])
+    frames = np.concatenate(videos, dtype=np.float32)
+    owners = np.repeat(np.arange(len(videos), dtype=np.int32), lengths)
+    tile = min(max(_TILE_VALUES // len(pool), 16), 1024, len(frames))
+    on_device = jax.device_put((pool.astype(np.float32), owners if in_pool else np.full(len(pool), -1), groups))
+    sums = None
+    for first in range(0, len(frames), tile):
+        rows = np.minimum(np.arange(first, first + tile), len(frames) - 1)
+        codes = np.asarray(reduce(frames[rows], owners[rows], *on_device))[: len(frames) - first]
+        if sums is None:
+            sums = np.zeros((len(videos), codes.shape[1]), np.float32)
+        present, starts = np.unique(owners[first : first + tile], return_index=True)
+        sums[present] += np.add.reduceat(codes, starts)
+    assert sums is not None
+    return sums / lengths[:, None].astype(np.float32)
+
+
+def _closeness(frames: Array, owners: Array, pool: Array, pool_owners: Array) -> Float[Array, "tile pool"]:
+    """Minus the squared distance, but for a constant in each row that both encodings cancel."""
+    closeness = 2 * jnp.matmul(frames, pool.T, precision="highest") - jnp.sum(pool**2, 1)
+    return jnp.where(owners[:, None] == pool_owners, -jnp.inf, closeness)
+
+
+@functools.partial(jax.jit, static_argnames=("count", "neighbours"))
+def _odds(
+    frames: Array, owners: Array, pool: Array, pool_owners: Array, bags: Int[Array, "pool"], *, count: int, neighbours: int
+) -> Array:
+    values, places = jax.lax.top_k(_closeness(frames, owners, pool, pool_owners), neighbours + 1)
+    rows = jnp.arange(len(frames))[:, None]
+    return jnp.zeros((len(frames), count)).at[rows, bags[places]].max(values - values[:, -1:])
+
+
+@functools.partial(jax.jit, static_argnames="count")
+def _nearness(
+    frames: Array, owners: Array, pool: Array, pool_owners: Array, labels: Int[Array, "pool"], *, count: int
+) -> Array:
+    nearest = jax.ops.segment_max(_closeness(frames, owners, pool, pool_owners).T, labels, count).T
+    present = jnp.isfinite(nearest)  # a class may have no video but the query's own
+    return jnp.where(present, nearest - jnp.mean(nearest, 1, keepdims=True, where=present), 0)
