@@ -8,6 +8,8 @@ from typing import Any
 
 from ml_collections import ConfigDict
 
+VIT_B = "google/vit-base-patch16-224"
+KINETICS_SWIN_B = "https://download.pytorch.org/models/swin3d_b_1k-24f7c7c6.pth"  # torchvision's
 SIGLIP = "google/siglip-base-patch16-224"
 
 
@@ -135,6 +137,17 @@ def base() -> ConfigDict:
             },
         }
     )
+
+
+def base_benchmark(source: str, target: str, variant: str) -> ConfigDict:
+    """ViT-B inflated from ImageNet, with the Kinetics Swin-B as teacher; or the paper's recipe."""
+    config = base()
+    config.source.dataset, config.target.dataset = source, target
+    config.model.weights, config.teacher.weights = VIT_B, KINETICS_SWIN_B
+    config.train.update(checkpoint_every=2000, validate_every=5000)
+    if variant == "paper":
+        use_paper_recipe(config)
+    return config
 
 
 def use_paper_loss(config: ConfigDict) -> None:

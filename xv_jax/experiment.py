@@ -7,7 +7,7 @@ from ml_collections import ConfigDict
 
 from xv_jax.runs.workdir import claim
 from xv_jax.runtime import hosts
-from xv_jax.runtime.console import show_messages
+from xv_jax.runtime.console import print_metrics, show_messages
 from xv_jax.runtime.files import Location, absolute, cache_home
 
 
@@ -24,8 +24,6 @@ def run_experiment(config: ConfigDict, workdir: Location) -> dict[str, float]:
             config.data_dir = str(render_once(cache_home()))
         metrics = importlib.import_module(f"xv_jax.{config.task}.flow").run(config, folder)
     if hosts.is_lead():
-        width = max(map(len, metrics), default=0)
-        for name, value in metrics.items():
-            print(f"{name:<{width}}  {value:6.1f}" if isinstance(value, float) else f"{name:<{width}}  {value:4}")
+        print_metrics(metrics)
     logging.getLogger(__name__).info("The run is in %s.", workdir)
     return metrics

@@ -2,15 +2,29 @@
 
 import dataclasses
 import functools
+import re
 from collections.abc import Callable
 from pathlib import Path
 
+from xv_jax.datasets import activitynet, charades_ego, epic, kinetics, ntu, ucf_hmdb
 from xv_jax.datasets.clips import Dataset
 from xv_jax.datasets.own import read_own
 from xv_jax.errors import InputError, require_choice
 
-# Each benchmark's usual folder inside data_dir, and its reader.
-BENCHMARKS: dict[str, tuple[str, Callable[[Path], Dataset]]] = {}
+_NTU = ("ntu_rgbd", "nturgb+d_rgb", "ntu")
+# Each benchmark's reader, and the folders of data_dir that it may be in, its usual one first.
+BENCHMARKS: dict[str, tuple[tuple[str, ...], Callable[[Path], Dataset]]] = {
+    "kinetics400": (("k400", "kinetics400", "kinetics-dataset", "kinetics"), kinetics.read),
+    "charades_ego": (("charades_ego",), functools.partial(charades_ego.read, person="1st")),
+    "charades_exo": (("charades_ego",), functools.partial(charades_ego.read, person="3rd")),
+    "epic55": (("EPIC-KITCHENS", "epic55", "epic-kitchens-55"), epic.read_55),
+    "epic100": (("EPIC-KITCHENS", "epic100", "epic-kitchens-100"), epic.read_100),
+    "ntu_camera_1": (_NTU, functools.partial(ntu.read, cameras=(1,))),
+    "ntu_cameras_2_3": (_NTU, functools.partial(ntu.read, cameras=(2, 3))),
+    "activitynet": (("activitynet",), activitynet.read),
+    "ucf101": (("ucf101",), ucf_hmdb.read_ucf101),
+    "hmdb51": (("hmdb51",), ucf_hmdb.read_hmdb51),
+}
 # Datasets that are a pair of lists, `PREFIX_train.csv` and `PREFIX_val.csv`, in data_dir itself.
 _LIST_PREFIXES = {"ixmas_side": "side", "ixmas_top": "top", "demo_fixed": "fixed", "demo_head": "head"}
 
@@ -30,8 +44,8 @@ def read_dataset(
     elif dataset != "own":
         if train or val:
             raise InputError(f"{dataset} has its own splits; set dataset=own to use {train or val}")
-        folder, read = BENCHMARKS[dataset]
-        found = read(Path(dir).expanduser() if dir else Path(data_dir).expanduser() / folder)
+        names, read = BENCHMARKS[dataset]
+        found = read(Path(dir).expanduser() if dir else _find_folder(Path(data_dir).expanduser(), names))
     elif train:
         found = read_own(train, val)
     elif val:
@@ -41,6 +55,26 @@ def read_dataset(
         return None
     thin = functools.partial(_thin, limit=limit)
     return dataclasses.replace(found, train=thin(found.train), val=thin(found.val), test=thin(found.test))
+
+
+def _find_folder(data_dir: Path, names: tuple[str, ...]) -> Path:
+    """The dataset's folder, ignoring case and punctuation.
+
+    Archives unpacked straight into data_dir leave several folders, such as `CharadesEgo` and
+    `CharadesEgo_v1_480`, and then it is data_dir itself.
+    """
+
+    def letters(name: str) -> str:
+        return re.sub(r"[\W_]", "", name).lower()
+
+    prefixes = tuple(map(letters, names))
+    folders = data_dir.iterdir() if data_dir.is_dir() else ()
+    found = [path for path in folders if path.is_dir() and letters(path.name).startswith(prefixes)]
+    # A folder named for one edition, such as epic55, is that edition's alone.
+    exact = [path for path in found if letters(path.name) in prefixes[1:]]
+    if exact and not any(letters(path.name) == prefixes[0] for path in found):
+        return exact[0]
+    return data_dir if len(found) > 1 else found[0] if found else data_dir / names[0]
 
 
 def _thin(clips: list, limit: int) -> list:

@@ -1,9 +1,10 @@
 """What a command shows: messages, progress bars, and errors without tracebacks."""
 
+import json
 import logging
 import os
 import sys
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from typing import Any
 
 from tqdm.auto import tqdm
@@ -38,6 +39,15 @@ def progress(label: str, total: int, unit: str, initial: int = 0) -> Any:
         maxinterval=60,
         disable=not _LOG.isEnabledFor(logging.INFO),
     )
+
+
+def print_metrics(metrics: Mapping[str, float], as_json: bool = False) -> None:
+    if as_json:
+        print(json.dumps(metrics, indent=2))
+        return
+    width = max(map(len, metrics), default=0)
+    for name, value in metrics.items():
+        print(f"{name:<{width}}", f"{value:9.2f}" if isinstance(value, float) else f"{value:6}")
 
 
 def run_command(command: Callable[[], int | None]) -> int:
