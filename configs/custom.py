@@ -20,6 +20,8 @@ def get_config(variant: str = "") -> ConfigDict:
     # An image model, because the Kinetics teacher needs PyTorch to open.
     config.teacher.update(name="swin_tiny", weights="microsoft/swin-tiny-patch4-window7-224")
     config.clip.frames = 8
-    config.train.update(epochs=15.0, batch_size=8, checkpoint_every=200, validate_every=200, log_every=10)
+    config.train.update(
+        epochs=15.0, batch_size=8, checkpoint_every=200, validate_every=200, log_every=10
+    )
     config.test.update(clips=3, crops=1)
     return config

@@ -19,8 +19,19 @@ def frame_numbers(frames):
     return (bars << np.arange(8)).sum(-1).tolist()
 
 
-def write_video(path, frames, *, codec="libx264", rate=25, stamps=None, pixels="yuv420p",
-                options=None, muxer=None, rotation=None, mirror=False):
+def write_video(
+    path,
+    frames,
+    *,
+    codec="libx264",
+    rate=25,
+    stamps=None,
+    pixels="yuv420p",
+    options=None,
+    muxer=None,
+    rotation=None,
+    mirror=False,
+):
     """Encodes RGB frames. `stamps` are in milliseconds."""
     path.parent.mkdir(parents=True, exist_ok=True)
     with av.open(f"file:{path}", "w", container_options=muxer or {}) as container:

@@ -27,7 +27,7 @@ def _backbone() -> dict[str, Any]:
     return {
         # vivit_, timesformer_ or swin_, then micro, tiny, small or base.
         "name": "vivit_base",
-        # A hub name, URL, file or run. Sizes follow it; an image model is inflated to `name`'s kind.
+        # A hub name, URL, file or run. It sets the sizes; an image model takes `name`'s kind.
         "weights": "",
         # Sizes that replace the named ones; 0 keeps them.
         "width": 0,
@@ -35,7 +35,7 @@ def _backbone() -> dict[str, Any]:
         "heads": 0,
         "patch": 0,
         "tubelet": 0,
-        "motion": False,  # also feed each frame's change since the one before
+        "motion": False,  # see how much each pixel changes, in place of its colour
     }
 
 
@@ -46,7 +46,7 @@ def base() -> ConfigDict:
             "task": "crossview",  # or "zeroshot"
             "seed": 0,
             "data_dir": "data",  # holds a folder for each dataset
-            # Features and file checks. Unset: under XDG_CACHE_HOME; on several hosts, in the workdir.
+            # For features. Unset: under XDG_CACHE_HOME; or, on several hosts, in the workdir.
             "cache_dir": "",
             "source": _view(),  # the third-person view, or the seen classes
             "target": _view(),  # the first-person view, or the unseen classes
@@ -123,7 +123,7 @@ def base() -> ConfigDict:
                 "rank": "",  # URL's D: a number, "low" or "high"; unset is twice the classes
                 "affinity": "gaussian",  # or "cross_entropy"
                 "readout": "ridge",  # or "centred" or "paper"
-                # Chosen on held-out classes; the first of each stays unless another is clearly better.
+                # Chosen on held-out classes; the first stays unless another is clearly better.
                 "rhos": (0.1, 0.0),  # eta over the number of videos
                 "adaptations": (0.0, 1.0),  # TJM's strength; 0 is off
                 "blends": (0.0, 0.01, 0.03),  # URL's weight beside SigLIP's own similarity
@@ -174,7 +174,9 @@ def base_zero_shot(variant: str) -> ConfigDict:
     if variant == "paper":
         config.model.weights = "timm/resnet200d.ra2_in1k"  # timm's only ResNet-200 with weights
         config.zeroshot.update(names="data/GoogleNews-vectors-negative300.bin.gz", frames=25)
-        config.zeroshot.update(pooling="gmil", rank="high", affinity="cross_entropy", readout="paper")
+        config.zeroshot.update(
+            pooling="gmil", rank="high", affinity="cross_entropy", readout="paper"
+        )
         config.zeroshot.update(rhos=(0.1, 0.01, 1.0), adaptations=(1.0, 0.1, 10.0))
         # TSN's practices, for where the encoder is fine-tuned.
         config.clip.update(frames=3, seconds=0.0)
@@ -193,7 +195,7 @@ def use_small_models(config: ConfigDict) -> None:
 
 
 def shrink_to_trial(config: ConfigDict) -> None:
-    """What `--trial` does: every stage on a few clips; across views, with small untrained models."""
+    """For `--trial`: every stage on a few clips; across views, with small untrained models."""
     config.data.limit = 64
     if config.task == "zeroshot":
         config.zeroshot.update(frames=1, splits=2)

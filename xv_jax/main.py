@@ -26,10 +26,15 @@ def _parser() -> argparse.ArgumentParser:
         allow_abbrev=False,
     )
     add = parser.add_argument
-    add("--config", required=True, metavar="NAME[:paper]", help="a config's file, or a shipped name")
+    add(
+        "--config", required=True, metavar="NAME[:paper]", help="a config's file, or a shipped name"
+    )
     add("--workdir", metavar="DIR", help="where the run is kept (default: runs/NAME)")
     add("--trial", action="store_true", help="shrink the run to a few clips and small models")
-    add = parser.add_argument_group("several hosts (found by themselves on Slurm and TPU pods)").add_argument
+    add("--control", action="store_true", help="also train with loss.weight=0, and report the gain")
+    add = parser.add_argument_group(
+        "several hosts (found by themselves on Slurm and TPU pods)"
+    ).add_argument
     add("--coordinator", metavar="HOST:PORT", help="the address of host 0")
     add("--hosts", type=int, metavar="N", help="how many processes take part")
     add("--host-index", type=int, metavar="I", help="this one's number, from 0")
@@ -57,9 +62,14 @@ def _run(flags: argparse.Namespace, words: Sequence[str]) -> None:
 
     from xv_jax.experiment import run_experiment
     from xv_jax.runtime import hosts
+    from xv_jax.runtime.console import print_metrics
 
     hosts.join_hosts(flags.coordinator, flags.hosts, flags.host_index)
-    run_experiment(config, flags.workdir or os.path.join("runs", name))
+    metrics = run_experiment(
+        config, flags.workdir or os.path.join("runs", name), control=flags.control
+    )
+    if hosts.is_lead():
+        print_metrics(metrics)
 
 
 def main(argv: Sequence[str] | None = None) -> int:

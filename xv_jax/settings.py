@@ -67,7 +67,9 @@ def load_config(
         path = shipped[path.stem]
     get_config: Callable[..., ConfigDict] | None = runpy.run_path(str(path)).get("get_config")
     if get_config is None:
-        raise InputError(f"{path} has no function get_config; start from a copy of configs/custom.py")
+        raise InputError(
+            f"{path} has no function get_config; start from a copy of configs/custom.py"
+        )
     config = get_config(variant) if variant else get_config()
     if trial:
         shrink_to_trial(config)
@@ -81,7 +83,11 @@ def flatten(config: ConfigDict, prefix: str = "") -> dict[str, Any]:
     """Values by dotted key."""
     flat = {}
     for key, value in config.items():
-        flat |= flatten(value, f"{prefix}{key}.") if isinstance(value, ConfigDict) else {prefix + key: value}
+        flat |= (
+            flatten(value, f"{prefix}{key}.")
+            if isinstance(value, ConfigDict)
+            else {prefix + key: value}
+        )
     return flat
 
 

@@ -79,7 +79,9 @@ def test_real_files_look_as_ffmpeg_shows_them(real_data):
         expected = np.frombuffer(subprocess.check_output(command), np.uint8)
         frames = read_video(path)
         assert frames.size == expected.size, path
-        difference = frames[:, ::3, ::3].astype(np.int16) - expected.reshape(frames.shape)[:, ::3, ::3]
+        difference = (
+            frames[:, ::3, ::3].astype(np.int16) - expected.reshape(frames.shape)[:, ::3, ::3]
+        )
         # Releases of FFmpeg interpolate 10-bit chroma differently at sharp edges.
         assert np.abs(difference).mean(axis=(1, 2, 3)).max() < 3, path
         assert np.abs(difference.mean(axis=(0, 1, 2))).max() < 1.5, path
@@ -113,7 +115,12 @@ def test_an_image_is_a_video_of_one_frame(tmp_path, name):
 def test_rotation_tags_give_upright_frames_and_crops(tmp_path, turns, mirror):
     stored = np.random.default_rng(0).integers(0, 256, (1, 32, 48, 3), np.uint8)
     path = write_video(
-        tmp_path / "phone.mov", stored, codec="png", pixels="rgb24", rotation=90 * turns, mirror=mirror
+        tmp_path / "phone.mov",
+        stored,
+        codec="png",
+        pixels="rgb24",
+        rotation=90 * turns,
+        mirror=mirror,
     )
     upright = np.rot90(stored, turns, axes=(1, 2))[:, :, :: -1 if mirror else 1]
     np.testing.assert_array_equal(read_video(path), upright)
@@ -134,7 +141,9 @@ def test_rotation_tags_give_upright_frames_and_crops(tmp_path, turns, mirror):
 def test_pixel_formats_keep_their_colours(tmp_path, pixels, shape, colour):
     path = write_video(tmp_path / "a.mkv", np.full((2, *shape, 3), colour, np.uint8), pixels=pixels)
     np.testing.assert_allclose(read_video(path), np.full((2, *shape, 3), colour), atol=4)
-    np.testing.assert_allclose(read_video(path, size=(8, 12)), np.full((2, 8, 12, 3), colour), atol=4)
+    np.testing.assert_allclose(
+        read_video(path, size=(8, 12)), np.full((2, 8, 12, 3), colour), atol=4
+    )
 
 
 @pytest.mark.parametrize("name", ["a b [1]!.mp4", "50%d.mp4", "http:x.mp4", "été.mp4", "-i.mp4"])
@@ -170,7 +179,10 @@ def test_bad_files_are_named_with_their_cause(counting, tmp_path):
         "no_index.mp4": (counting.read_bytes()[:2000], "truncated"),
         "no_tail.mp4": (whole.read_bytes()[:-500], "truncated"),
         "playlist.mp4": (b"ffconcat version 1.0\nfile b.mp4\n", "not a video"),
-        "list.m3u8": (b"#EXTM3U\n#EXT-X-TARGETDURATION:4\n#EXTINF:4,\nb.mp4\n#EXT-X-ENDLIST\n", "not a video"),
+        "list.m3u8": (
+            b"#EXTM3U\n#EXT-X-TARGETDURATION:4\n#EXTINF:4,\nb.mp4\n#EXT-X-ENDLIST\n",
+            "not a video",
+        ),
     }
     for name, (data, cause) in files.items():
         (tmp_path / name).write_bytes(data)
@@ -201,10 +213,14 @@ def test_clips_of_an_hour_cost_the_same_anywhere_and_memory_levels_off(tmp_path,
     frames = np.tile(numbered_frames(240, 16, 64), (30, 1, 1, 1))
     path = write_video(tmp_path / "hour.mp4", frames, rate=2, options=B_FRAMES)
     demux, packets = VideoFile._demux, []
-    monkeypatch.setattr(VideoFile, "_demux", lambda self: (packets.append(1) or p for p in demux(self)))
+    monkeypatch.setattr(
+        VideoFile, "_demux", lambda self: (packets.append(1) or p for p in demux(self))
+    )
     for start in (0, 1800, 3590):
         packets.clear()
-        assert frame_numbers(read_video(path, start, start + 2)) == [(2 * start + i) % 240 for i in range(4)]
+        assert frame_numbers(read_video(path, start, start + 2)) == [
+            (2 * start + i) % 240 for i in range(4)
+        ]
         assert len(packets) < 100
     memory = []
     for start in np.random.default_rng(0).uniform(0, 3590, 600):

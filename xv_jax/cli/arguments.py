@@ -15,7 +15,9 @@ VIEW = {"choices": ["source", "target"], "help": "which head to use (default: th
 JSON = {"action": "store_true", "help": "print JSON"}
 
 
-def add_command(commands: Any, function: Callable[[argparse.Namespace], int | None]) -> Callable[..., Any]:
+def add_command(
+    commands: Any, function: Callable[[argparse.Namespace], int | None]
+) -> Callable[..., Any]:
     """Names and describes a subcommand after its function, and returns its `add_argument`."""
     name = function.__name__.strip("_").replace("_", "-")
     parser = commands.add_parser(name, help=function.__doc__, description=function.__doc__)

@@ -30,7 +30,12 @@ def add_commands(commands: Any) -> None:
             add("--frames", type=positive(int), help="how many frames of each video to look at")
         add("videos", **VIDEOS)
         add("--window", type=positive(float), metavar="S", help="label each S seconds separately")
-        add("--top", type=positive(int), metavar="N", help="show N classes (default: 3; all in JSON)")
+        add(
+            "--top",
+            type=positive(int),
+            metavar="N",
+            help="show N classes (default: 3; all in JSON)",
+        )
         add("--json", **JSON)
 
 
@@ -50,7 +55,11 @@ def _zero_shot(flags: argparse.Namespace) -> int:
     if flags.classes.startswith("@"):
         typed = read_text(Path(flags.classes[1:])).split("\n")
     else:
-        typed = [name for row in csv.reader(flags.classes.splitlines(), skipinitialspace=True) for name in row]
+        typed = [
+            name
+            for row in csv.reader(flags.classes.splitlines(), skipinitialspace=True)
+            for name in row
+        ]
     classes = [name.strip() for name in typed if name.strip()]
     check_names(classes)
     options = {key: value for key in ("encoder", "frames") if (value := getattr(flags, key))}

@@ -8,8 +8,9 @@ import numpy as np
 from etils import epath
 from ml_collections import ConfigDict
 
+from xv_jax.crossview import samples
 from xv_jax.crossview.objective import CrossView
-from xv_jax.crossview.results import open_ensemble, test_and_write
+from xv_jax.crossview.results import open_ensemble, score_and_write
 from xv_jax.crossview.teacher import Teacher, cached_teacher, describe_pixels, live_teacher
 from xv_jax.datasets.clips import Dataset
 from xv_jax.datasets.holdout import hold_out
@@ -18,8 +19,6 @@ from xv_jax.errors import InputError
 from xv_jax.models.architecture import Architecture
 from xv_jax.runs.backbones import Backbone
 from xv_jax.runs.model import Model
-from xv_jax.runtime import hosts
-from xv_jax.runtime.files import write_json
 from xv_jax.settings import flatten
 from xv_jax.training import setup
 from xv_jax.video.sampling import ClipFormat, Views
@@ -40,19 +39,30 @@ def run(config: ConfigDict, workdir: epath.Path) -> dict[str, float]:
     cache = setup.cache_folder(config, workdir)
     streams = setup.check_videos(config, datasets, cache)
 
-    keys = ("loss.", "teacher.") if teacher else ("loss.",) if is_tied else ("loss.weight", "loss.paired")
+    keys = (
+        ("loss.", "teacher.")
+        if teacher
+        else ("loss.",)
+        if is_tied
+        else ("loss.weight", "loss.paired")
+    )
     recipe = {key: value for key, value in flatten(config).items() if key.startswith(keys)}
     recipe |= {"teacher.weights": teacher.identity()} if teacher else {}
     job = setup.make_job(config, workdir, student, streams, recipe=recipe)
     get_teacher = _plan_teacher(config, workdir, teacher, streams, cache) if is_tied else None
-    if hosts.is_lead():
-        write_json(workdir / "config.json", config.to_dict())
+    setup.write_config(config, workdir)
 
     term, constants = None, {}
     if get_teacher:
         ready, loss = get_teacher(), config.loss
         term = CrossView(
-            loss.weight, loss.alpha, loss.beta, loss.attention_distance, loss.layers, loss.paired, ready.live
+            loss.weight,
+            loss.alpha,
+            loss.beta,
+            loss.attention_distance,
+            loss.layers,
+            loss.paired,
+            ready.live,
         )
         constants = {"scale": np.float32(ready.scale(loss.mean_distance)), "teacher": ready.params}
         for view, store in ready.cached.items():
@@ -65,7 +75,14 @@ def run(config: ConfigDict, workdir: epath.Path) -> dict[str, float]:
         constants=constants,
         paired=config.loss.paired and len(streams) == 2,
     )
-    return test_and_write(workdir, job.model, params, datasets, ensemble)
+    return score_and_write(
+        workdir,
+        job.model,
+        params,
+        datasets,
+        ensemble,
+        lambda: samples.relation(job.model, params, streams, term, constants) if term else {},
+    )
 
 
 def read_views(config: ConfigDict) -> dict[str, Dataset]:
@@ -139,7 +156,13 @@ def _plan_teacher(
     job = None
     if steps := config.teacher.steps:
         job = setup.make_job(
-            config, workdir / "teacher", backbone, source, section="teacher", steps=steps, label="Teacher"
+            config,
+            workdir / "teacher",
+            backbone,
+            source,
+            section="teacher",
+            steps=steps,
+            label="Teacher",
         )
 
     def prepare() -> Teacher:

@@ -9,7 +9,10 @@ from xv_jax.errors import InputError
 
 
 def pair_errors(
-    video: Float[Array, "exo ego"], attention: Float[Array, "layers exo ego"], alpha: float, beta: float
+    video: Float[Array, "exo ego"],
+    attention: Float[Array, "layers exo ego"],
+    alpha: float,
+    beta: float,
 ) -> Float[Array, "layers exo ego"]:
     """How far each pair is from Dx = alpha Da, with both distances bounded by beta (Eq. 8)."""
     return (jnp.minimum(video, beta) - alpha * jnp.minimum(attention, beta)) ** 2
@@ -28,19 +31,26 @@ def cross_view_loss(
 
     The maps are log-probabilities over tokens, and the features are a frozen teacher's.
     """
-    inputs = [jnp.asarray(x) for x in (log_attention_exo, log_attention_ego, features_exo, features_ego)]
+    inputs = [
+        jnp.asarray(x) for x in (log_attention_exo, log_attention_ego, features_exo, features_ego)
+    ]
     exo, ego, left, right = (x.astype(jnp.promote_types(x.dtype, jnp.float32)) for x in inputs)
     if not (
         (exo.ndim, ego.ndim, left.ndim, right.ndim) == (3, 3, 2, 2)
         and exo.shape[::2] == ego.shape[::2]
-        and (left.shape, right.shape) == ((exo.shape[1], right.shape[1]), (ego.shape[1], left.shape[1]))
+        and (left.shape, right.shape)
+        == ((exo.shape[1], right.shape[1]), (ego.shape[1], left.shape[1]))
         and exo.size * ego.size
     ):
         raise InputError(
-            f"cross_view_loss got shapes {[x.shape for x in inputs]}; it needs [layers, exo, tokens], "
+            f"cross_view_loss got shapes {[x.shape for x in inputs]}; it needs [layers, exo, "
+            "tokens], "
             "[layers, ego, tokens], [exo, width] and [ego, width], none of them empty"
         )
-    return weight * pair_errors(squared_distances(left, right), symmetric_kl(exo, ego), alpha, beta).mean()
+    return (
+        weight
+        * pair_errors(squared_distances(left, right), symmetric_kl(exo, ego), alpha, beta).mean()
+    )
 
 
 def mean_video_distance(exo: np.ndarray, ego: np.ndarray) -> float:

@@ -1,23 +1,23 @@
 """The final test, and the files that it leaves."""
 
-import logging
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 
 import numpy as np
 from etils import epath
 
+from xv_jax.crossview import samples
 from xv_jax.datasets.clips import Clip, Dataset
-from xv_jax.errors import InputError, first_few
+from xv_jax.errors import InputError
 from xv_jax.metrics import charades, epic
 from xv_jax.metrics.summary import split_logits
 from xv_jax.models.network import Params
 from xv_jax.runs.model import Model
 from xv_jax.runs.trained import Run
 from xv_jax.runtime import hosts
-from xv_jax.runtime.files import write_arrays, write_bytes, write_json
+from xv_jax.runtime.files import write_arrays, write_bytes
 from xv_jax.training.evaluation import score_arrays, score_clips, summarise_clips
 
-# The challenge's supervision levels: pretrained on public video, with full labels, on its train set.
+# The challenge's supervision levels: public pretraining, full labels, and its own train set.
 _EPIC_HEADER = {"version": "0.2", "sls_pt": 2, "sls_tl": 3, "sls_td": 3}
 
 
@@ -31,22 +31,18 @@ def open_ensemble(workdir: str, datasets: Mapping[str, Dataset]) -> Run | None:
     return other
 
 
-def test_and_write(
+def score_and_write(
     workdir: epath.Path,
     model: Model,
     params: Params,
     datasets: Mapping[str, Dataset],
-    ensemble: Run | None = None,
+    ensemble: Run | None,
+    relation: Callable[[], dict[str, np.ndarray]],
 ) -> dict[str, float]:
-    """Scores each view's validation clips, and writes metrics, scores and any submission."""
+    """Scores each view's validation clips, and writes the scores, samples and any submission."""
 
     def score(clips: Sequence[Clip], view: str) -> np.ndarray:
-        scores, errors = score_clips(model, params, clips, view, model.views, f"Testing {view}")
-        if errors:
-            logging.getLogger(__name__).warning(
-                "%d %s clips could not be read, and count as wrong:%s",
-                *(len(errors), view, first_few(errors.values())),
-            )
+        scores, _ = score_clips(model, params, clips, view, model.views, f"Testing {view}")
         if ensemble and ensemble.model.heads.get(view) == model.heads[view]:
             other = ensemble.model
             scores = (scores + score_clips(other, ensemble.params, clips, view, other.views)[0]) / 2
@@ -70,11 +66,15 @@ def test_and_write(
         for name, content in files.items():
             write_bytes(workdir / name, content)
         write_arrays(workdir / "scores.npz", arrays)
-        write_json(workdir / "metrics.json", metrics)
+        write_arrays(
+            workdir / "samples.npz", samples.pictures(model, params, datasets, arrays) | relation()
+        )
     return metrics
 
 
-def _submission(dataset: Dataset, clips: Sequence[Clip], scores: np.ndarray, split: str) -> dict[str, bytes]:
+def _submission(
+    dataset: Dataset, clips: Sequence[Clip], scores: np.ndarray, split: str
+) -> dict[str, bytes]:
     names = [clip.name for clip in clips]
     if dataset.benchmark == "charades_ego":
         return {f"submission_{split}.txt": charades.submission(names, scores)}

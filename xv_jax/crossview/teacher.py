@@ -47,7 +47,8 @@ def cached_teacher(
 ) -> Teacher:
     """One feature for each time window of each clip."""
     stores = {
-        view: cached_features(model, params, own, cache, f"Caching {view}") for view, own in clips.items()
+        view: cached_features(model, params, own, cache, f"Caching {view}")
+        for view, own in clips.items()
     }
     samples = [
         np.concatenate([store[i] for i in _thin(np.flatnonzero(store.present), _CACHED_SAMPLE)])

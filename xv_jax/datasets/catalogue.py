@@ -8,7 +8,8 @@ from pathlib import Path
 
 from xv_jax.datasets import activitynet, charades_ego, epic, kinetics, ntu, ucf_hmdb
 from xv_jax.datasets.clips import Dataset
-from xv_jax.datasets.own import read_own
+from xv_jax.datasets.own import index_labels, read_labelled, read_own
+from xv_jax.datasets.records import is_prepared, read_prepared
 from xv_jax.errors import InputError, require_choice
 
 _NTU = ("ntu_rgbd", "nturgb+d_rgb", "ntu")
@@ -26,7 +27,12 @@ BENCHMARKS: dict[str, tuple[tuple[str, ...], Callable[[Path], Dataset]]] = {
     "hmdb51": (("hmdb51",), ucf_hmdb.read_hmdb51),
 }
 # Datasets that are a pair of lists, `PREFIX_train.csv` and `PREFIX_val.csv`, in data_dir itself.
-_LIST_PREFIXES = {"ixmas_side": "side", "ixmas_top": "top", "demo_fixed": "fixed", "demo_head": "head"}
+_LIST_PREFIXES = {
+    "ixmas_side": "side",
+    "ixmas_top": "top",
+    "demo_fixed": "fixed",
+    "demo_head": "head",
+}
 
 
 def read_dataset(
@@ -37,7 +43,15 @@ def read_dataset(
     `limit` thins each split evenly to that many clips.
     """
     require_choice("the dataset", dataset, ["own", *_LIST_PREFIXES, *BENCHMARKS])
-    if dataset in _LIST_PREFIXES:
+    if is_prepared(train):
+        found = read_prepared(train)
+        if val:
+            found = dataclasses.replace(
+                found,
+                val=index_labels(read_labelled(val), found.classes, val),
+                origins={"val": val},
+            )
+    elif dataset in _LIST_PREFIXES:
         stem = Path(dir or data_dir) / _LIST_PREFIXES[dataset]
         own_val = f"{stem}_val.csv" if not train or Path(f"{stem}_val.csv").exists() else ""
         found = read_own(train or f"{stem}_train.csv", val or own_val)
@@ -45,7 +59,9 @@ def read_dataset(
         if train or val:
             raise InputError(f"{dataset} has its own splits; set dataset=own to use {train or val}")
         names, read = BENCHMARKS[dataset]
-        found = read(Path(dir).expanduser() if dir else _find_folder(Path(data_dir).expanduser(), names))
+        found = read(
+            Path(dir).expanduser() if dir else _find_folder(Path(data_dir).expanduser(), names)
+        )
     elif train:
         found = read_own(train, val)
     elif val:
@@ -54,7 +70,9 @@ def read_dataset(
     else:
         return None
     thin = functools.partial(_thin, limit=limit)
-    return dataclasses.replace(found, train=thin(found.train), val=thin(found.val), test=thin(found.test))
+    return dataclasses.replace(
+        found, train=thin(found.train), val=thin(found.val), test=thin(found.test)
+    )
 
 
 def _find_folder(data_dir: Path, names: tuple[str, ...]) -> Path:
@@ -78,4 +96,6 @@ def _find_folder(data_dir: Path, names: tuple[str, ...]) -> Path:
 
 
 def _thin(clips: list, limit: int) -> list:
-    return [clips[i * len(clips) // limit] for i in range(limit)] if 0 < limit < len(clips) else clips
+    return (
+        [clips[i * len(clips) // limit] for i in range(limit)] if 0 < limit < len(clips) else clips
+    )

@@ -11,7 +11,7 @@ from xv_jax.errors import InputError
 
 CLASSES = 157
 _FPS = 24  # of the frame folders
-_ADVICE = "Get the annotations, and the videos or RGB frames, from prior.allenai.org/projects/charades-ego."
+_ADVICE = "Get the annotations, and videos or frames, from prior.allenai.org/projects/charades-ego."
 
 
 class Video(NamedTuple):
@@ -28,7 +28,9 @@ class Video(NamedTuple):
 
 def read_videos(path: Path) -> list[Video]:
     videos = []
-    for where, (name, subject, actions, length) in read_columns(path, ["id", "subject", "actions", "length"]):
+    for where, (name, subject, actions, length) in read_columns(
+        path, ["id", "subject", "actions", "length"]
+    ):
         intervals = []
         for action in filter(None, actions.split(";")):
             found = re.fullmatch(r"\s*c(\d+) (\S+) (\S+)\s*", action)
@@ -43,7 +45,10 @@ def read_videos(path: Path) -> list[Video]:
 def read(folder: Path, person: str) -> Dataset:
     """The "1st" or the "3rd" person's videos."""
     download = Download(folder, "Charades-Ego", _ADVICE, frames="-000001.jpg")
-    train, test = (read_videos(download.require(f"CharadesEgo_v1_{s}_only{person}.csv")) for s in ("train", "test"))
+    train, test = (
+        read_videos(download.require(f"CharadesEgo_v1_{s}_only{person}.csv"))
+        for s in ("train", "test")
+    )
 
     def whole(video: Video) -> Clip:
         path = download.video(video.name, f"CharadesEgo_v1/{video.name}.mp4")
@@ -51,7 +56,9 @@ def read(folder: Path, person: str) -> Dataset:
 
     clips = [clip for video in train for clip in _intervals(video, whole(video))]
     download.require_videos(clips)
-    classes = Classes({"class": _class_names(download.find("Charades_v1_classes.txt"))}, multi_label=True)
+    classes = Classes(
+        {"class": _class_names(download.find("Charades_v1_classes.txt"))}, multi_label=True
+    )
     return Dataset(classes, clips, [whole(video) for video in test], benchmark="charades_ego")
 
 
@@ -64,7 +71,15 @@ def _intervals(video: Video, whole: Clip) -> list[Clip]:
     spans = [(label, start, end) for label, start, end in spans if start < end]
     return [
         whole._replace(
-            labels=tuple(sorted({other for other, a, b in spans if 2 * (min(b, end) - max(a, start)) >= end - start})),
+            labels=tuple(
+                sorted(
+                    {
+                        other
+                        for other, a, b in spans
+                        if 2 * (min(b, end) - max(a, start)) >= end - start
+                    }
+                )
+            ),
             start=start,
             end=end,
             pair=f"{video.name[:5]} c{label:03d}",

@@ -22,6 +22,7 @@ class Clip(NamedTuple):
     name: str = ""  # the benchmark's own identifier
     fps: float | None = None  # set where the path may be a folder of frames
     tags: tuple[str, ...] = ()  # the evaluation subsets that it belongs to
+    record: int | None = None  # its place in a prepared shard, which `path` then names
     line: int = 0  # in the list that it came from
 
 
@@ -69,3 +70,15 @@ def fingerprint(clips: Sequence[Clip], classes: Classes) -> str:
         fields = os.path.basename(clip.path), clip.labels, clip.start, clip.end, clip.pair
         digest.update(ascii(fields).encode())
     return digest.hexdigest()
+
+
+def version_key(clip: Clip) -> bytes:
+    """Sixteen bytes that change whenever the clip's frames may have."""
+    try:
+        status = os.stat(clip.path)
+        version = status.st_size, status.st_mtime_ns, status.st_ctime_ns
+    except (OSError, ValueError):
+        version = 0, 0, 0
+    path = clip.path if "://" in clip.path else os.path.abspath(clip.path)
+    fields = path, version, clip.start, clip.end, clip.fps, clip.record
+    return hashlib.blake2b(ascii(fields).encode(), digest_size=16).digest()

@@ -30,7 +30,9 @@ class Download:
                 stem, suffix = os.path.splitext(name.lower())
                 if suffix in _ANNOTATION_SUFFIXES:
                     self.annotations.setdefault(stem + suffix, Path(parent, name))
-                elif suffix in VIDEO_SUFFIXES and (stem not in self.videos or _is_preferred(parent, folder)):
+                elif suffix in VIDEO_SUFFIXES and (
+                    stem not in self.videos or _is_preferred(parent, folder)
+                ):
                     self.videos[stem] = os.path.join(parent, name)
         self.videos = frame_folders | self.videos
 
@@ -42,7 +44,9 @@ class Download:
 
     def find(self, *names: str) -> Path | None:
         """The first of these annotation files that is there."""
-        return next((self.annotations[n.lower()] for n in names if n.lower() in self.annotations), None)
+        return next(
+            (self.annotations[n.lower()] for n in names if n.lower() in self.annotations), None
+        )
 
     def require(self, *names: str) -> Path:
         found = self.find(*names)
@@ -60,7 +64,10 @@ class Download:
         present = set(self.videos.values())
         missing = [path for path in wanted if path not in present]
         if not wanted or len(missing) > tolerated * len(wanted):
-            raise self.error(f"{len(missing):,} of {len(wanted):,} videos are missing, such as:{first_few(missing, 3)}")
+            raise self.error(
+                f"{len(missing):,} of {len(wanted):,} videos are missing, such "
+                f"as:{first_few(missing, 3)}"
+            )
 
     def if_present(self, clips: Iterable[Clip]) -> list[Clip]:
         """An optional split: its clips if any of their videos is there, or else none."""

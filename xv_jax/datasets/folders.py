@@ -53,6 +53,12 @@ def read_class_folders(folder: Path) -> Iterator[tuple[Clip, tuple[str, ...]]]:
             f"after its class:{first_few(loose, 3)}"
         )
     labels = [os.path.relpath(path, root).split(os.sep)[0] for path in paths]
-    if labels and {name.lower() for name in labels} <= {"train", "val", "valid", "validation", "test"}:
+    if labels and {name.lower() for name in labels} <= {
+        "train",
+        "val",
+        "valid",
+        "validation",
+        "test",
+    }:
         raise InputError(f"{folder} holds splits, not classes; give one, as {folder / labels[0]}")
     return ((Clip(path), (label,)) for path, label in zip(paths, labels, strict=True))

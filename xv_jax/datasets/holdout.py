@@ -33,7 +33,13 @@ def hold_out(datasets: Mapping[str, Dataset], share: float) -> dict[str, Dataset
             continue
         possible.append(group)
         # Taken if that brings the held-out counts nearer to their share.
-        if sum(count * (share * totals[kind] - held[kind] - count / 2) for kind, count in counts) > 0:
+        if (
+            sum(
+                count * (max(share * totals[kind], 1) - held[kind] - count / 2)
+                for kind, count in counts
+            )
+            > 0
+        ):
             chosen.add(group)
             held.update(kinds[group])
     if possible and not chosen:
@@ -46,7 +52,8 @@ def hold_out(datasets: Mapping[str, Dataset], share: float) -> dict[str, Dataset
             dataset,
             train=[clip for clip, group in marked if group not in chosen],
             val=dataset.val or [clip for clip, group in marked if group in chosen],
-            origins=dataset.origins | ({} if dataset.val else {"val": dataset.origins.get("train", "")}),
+            origins=dataset.origins
+            | ({} if dataset.val else {"val": dataset.origins.get("train", "")}),
         )
     return result
 
@@ -54,14 +61,15 @@ def hold_out(datasets: Mapping[str, Dataset], share: float) -> dict[str, Dataset
 def _groups(datasets: Mapping[str, Dataset]) -> dict[str, list[int]]:
     """Numbers the sets of clips that a subject, a pair or a file connects."""
     nodes: dict[tuple[object, ...], int] = {}
-    edges, files = [], collections.defaultdict(list)
+    edges: list[tuple[int, int]] = []
+    files: dict[str, list[int]] = {view: [] for view in datasets}
     for view, dataset in datasets.items():
         names = dataset.classes.names
         for clip in dataset.train:
-            file = nodes.setdefault(("file", clip.path), len(nodes))
+            file = nodes.setdefault(("file", clip.path, clip.record), len(nodes))
             files[view].append(file)
             links: list[tuple[object, ...]] = [("subject", clip.subject), ("pair", clip.pair)]
-            if len(datasets) > 1 and not (clip.subject or clip.pair):
+            if len(datasets) > 1 and not (clip.subject or clip.pair) and clip.record is None:
                 # In two folder trees, one name in one class is probably one performance.
                 stem = os.path.splitext(os.path.basename(clip.path))[0]
                 links = [("name", stem, *(names[label].casefold() for label in clip.labels))]

@@ -12,15 +12,18 @@ import jax
 import numpy as np
 
 from xv_jax.datasets.clips import Clip
+from xv_jax.datasets.records import open_clip
 from xv_jax.errors import InputError, VideoError
 from xv_jax.runtime import hosts
-from xv_jax.video.read import open_video, read_clips
+from xv_jax.video.read import read_clips
 from xv_jax.video.sampling import ClipFormat, Views, find_segment, view_crops, view_times
 
 Result = TypeVar("Result")
 
 
-def map_clips(function: Callable[[Clip], Result], clips: Iterable[Clip]) -> Iterator[Result | VideoError]:
+def map_clips(
+    function: Callable[[Clip], Result], clips: Iterable[Clip]
+) -> Iterator[Result | VideoError]:
     """Results in order, from threads that stay a few clips ahead. A bad video gives its error."""
 
     def attempt(clip: Clip) -> Result | VideoError:
@@ -40,7 +43,7 @@ def map_clips(function: Callable[[Clip], Result], clips: Iterable[Clip]) -> Iter
 
 def read_views(clip: Clip, clip_format: ClipFormat, views: Views) -> np.ndarray:
     """The clip's test views, as uint8 [views, frames, size, size, 3]."""
-    with open_video(clip.path, clip.fps) as video:
+    with open_clip(clip) as video:
         times = view_times(find_segment(video, clip.start, clip.end), clip_format, views.clips)
         return read_clips(video, times, view_crops(clip_format, views.crops), clip_format.size)
 
@@ -95,7 +98,9 @@ def apply_to_views(
 def _sharded(function: Callable[[Any, jax.Array], jax.Array], mesh: jax.sharding.Mesh) -> Any:
     whole, split = jax.P(), jax.P(hosts.AXIS)
     return jax.jit(
-        jax.shard_map(function, mesh=mesh, in_specs=(whole, split), out_specs=split, check_vma=False)
+        jax.shard_map(
+            function, mesh=mesh, in_specs=(whole, split), out_specs=split, check_vma=False
+        )
     )
 
 
@@ -106,12 +111,19 @@ def split_into_windows(clips: Sequence[Clip], seconds: float) -> list[Clip]:
     """
 
     def split(clip: Clip) -> list[Clip]:
-        with open_video(clip.path, clip.fps) as video:
+        with open_clip(clip) as video:
             duration, step = video.timeline.duration, video.timeline.step
         if seconds < step / 2:
-            raise InputError(f"{clip.path}: a window of {seconds} s is shorter than a frame; lengthen it")
+            raise InputError(
+                f"{clip.path}: a window of {seconds} s is shorter than a frame; lengthen it"
+            )
         edges = [round(i * seconds, 6) for i in range(max(round(duration / seconds), 1))]
-        return [clip._replace(start=a, end=b) for a, b in itertools.pairwise([*edges, round(duration, 6)])]
+        return [
+            clip._replace(start=a, end=b)
+            for a, b in itertools.pairwise([*edges, round(duration, 6)])
+        ]
 
     windows = zip(clips, map_clips(split, clips), strict=True)
-    return [part for clip, own in windows for part in ([clip] if isinstance(own, VideoError) else own)]
+    return [
+        part for clip, own in windows for part in ([clip] if isinstance(own, VideoError) else own)
+    ]

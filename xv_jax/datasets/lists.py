@@ -77,16 +77,21 @@ def _table(
         where = f"{path} line {line}"
         if any(cells[width:]):
             raise InputError(
-                f"{where} has more cells than the header; put quotes around a cell with {delimiter!r}"
+                f"{where} has more cells than the header; put quotes around a cell with "
+                f"{delimiter!r}"
             )
         cells += [""] * (width + 1 - len(cells))
         video, label, start, end, subject, pair = (cells[place] for place in places)
         if not (video and _split_labels(label)):
-            raise InputError(f"{where} has no {'label' if video else 'path'}; fill it in or remove it")
+            raise InputError(
+                f"{where} has no {'label' if video else 'path'}; fill it in or remove it"
+            )
         first = _seconds(start, delimiter, where) if start else 0.0
         last = _seconds(end, delimiter, where) if end else None
         if last is not None and last <= first:
-            raise InputError(f"{where}: the end {end} is not after the start {start or 0}; correct it")
+            raise InputError(
+                f"{where}: the end {end} is not after the start {start or 0}; correct it"
+            )
         clip = Clip(_resolve(video, folder), (), first, last, sys.intern(subject), pair, line=line)
         yield clip, _split_labels(label)
 
@@ -114,7 +119,9 @@ def _split_labels(cell: str) -> tuple[str, ...]:
 
 def _seconds(cell: str, delimiter: str, where: str) -> float:
     if re.fullmatch(r"[1-9]\d{0,2},\d{3}", cell) and delimiter != ";":
-        raise InputError(f"{where}: {cell!r} may have decimals or thousands; write it without a comma")
+        raise InputError(
+            f"{where}: {cell!r} may have decimals or thousands; write it without a comma"
+        )
     return parse_seconds(cell.replace(",", "."), where)
 
 

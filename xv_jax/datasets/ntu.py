@@ -23,7 +23,14 @@ def read(folder: Path, cameras: tuple[int, ...]) -> Dataset:
             setup, camera, performer, replication, action = map(int, found.groups()[:5])
             if camera in cameras and 1 <= action <= _CLASSES:
                 pair = f"S{setup} P{performer} R{replication} A{action}"
-                clip = Clip(path, (action - 1,), subject=f"P{performer}", pair=pair, name=name.upper(), fps=30)
+                clip = Clip(
+                    path,
+                    (action - 1,),
+                    subject=f"P{performer}",
+                    pair=pair,
+                    name=name.upper(),
+                    fps=30,
+                )
                 (train if performer in _TRAINING_PERFORMERS else val).append(clip)
     if not (train and val):
         raise download.error(

@@ -11,9 +11,10 @@ import grain
 import numpy as np
 
 from xv_jax.datasets.clips import Classes, Clip
+from xv_jax.datasets.records import open_clip
 from xv_jax.errors import VideoError
 from xv_jax.video.crops import Crop
-from xv_jax.video.read import open_video, read_clips
+from xv_jax.video.read import read_clips
 from xv_jax.video.sampling import ClipFormat, clip_times, find_segment
 from xv_jax.video.stored import StoredFrames, decode_whole
 from xv_jax.video.timeline import Source
@@ -63,7 +64,7 @@ class _Sampler:
         self.stream, self._format = stream, clip_format
         self.seed = zlib.crc32(f"{seed} {name}".encode())
         self.order = grain.MapDataset.range(len(stream.clips)).shuffle(self.seed).repeat()
-        self._decoded: dict[str, StoredFrames] = {}
+        self._decoded: dict[tuple[str, int | None], StoredFrames] = {}
 
     def row(self, number: int, index: int | None = None, position: float | None = None) -> Row:
         """Row `number` of the stream; `index` and `position` override its clip and its moment."""
@@ -92,12 +93,13 @@ class _Sampler:
             times = clip_times(segment, self._format, position, share, offsets)
             return read_clips(video, times[None], [crop], self._format.size)[0]
 
-        if clip.path in self._decoded:
-            pixels = cut(self._decoded[clip.path])
+        file = clip.path, clip.record
+        if file in self._decoded:
+            pixels = cut(self._decoded[file])
         else:
-            with open_video(clip.path, clip.fps) as video:
+            with open_clip(clip) as video:
                 if stream.in_memory:
-                    video = self._decoded[clip.path] = decode_whole(video)
+                    video = self._decoded[file] = decode_whole(video)
                 pixels = cut(video)
         row = {
             "pixels": pixels,
@@ -132,7 +134,9 @@ class _Rows:
         ego = target.row(number)
         partners = self._partners.get(target.stream.clips[ego["index"]].pair)
         choice = np.random.default_rng([source.seed, number, 1])
-        exo = source.row(number, choice.choice(partners) if partners else None, float(ego["position"]))
+        exo = source.row(
+            number, choice.choice(partners) if partners else None, float(ego["position"])
+        )
         ego["paired"] = np.float32(bool(partners) and not exo["skipped"])
         return {"source": exo, "target": ego}
 
@@ -145,7 +149,7 @@ def batches(
     batch_size: int,
     seed: int,
     paired: bool = False,
-    loading: Loading = Loading(),  # noqa: B008
+    loading: Loading = Loading(),
 ) -> grain.IterDataset:
     """This host's rows of each step's global batch, by stream. Pixels are uint8."""
     samplers = {name: _Sampler(name, stream, clip_format, seed) for name, stream in streams.items()}
@@ -161,9 +165,15 @@ def batches(
         whole = rows.batch(local).to_iter_dataset(grain.ReadOptions(0, 0))
         return whole.mp_prefetch(grain.MultiprocessingOptions(loading.processes, 1))
     # A thread hands over several rows at once, so that small clips do not drown in handovers.
-    group = max(d for d in range(1, 9) if local % d == 0 and (d == 1 or d * clip_format.size <= 1024))
+    group = max(
+        d for d in range(1, 9) if local % d == 0 and (d == 1 or d * clip_format.size <= 1024)
+    )
     ahead = grain.ReadOptions(loading.threads, max(2 * loading.threads, local // group))
-    return rows.batch(group, batch_fn=list).to_iter_dataset(ahead).batch(local // group, batch_fn=_stack)
+    return (
+        rows.batch(group, batch_fn=list)
+        .to_iter_dataset(ahead)
+        .batch(local // group, batch_fn=_stack)
+    )
 
 
 def _stack(groups: Sequence[list[dict[str, Row]]]) -> dict[str, Row]:

@@ -18,27 +18,41 @@ from xv_jax.metrics.epic import epic_accuracies
 def score_submission(dataset: str, annotations: Path, submission: Path) -> dict[str, float]:
     """The official metrics, in percent. Videos that the submission lacks count as `missing`."""
     if dataset == "charades_ego":
-        clips = [Clip("", video.labels, name=video.name) for video in charades_ego.read_videos(annotations)]
+        clips = [
+            Clip("", video.labels, name=video.name)
+            for video in charades_ego.read_videos(annotations)
+        ]
         scores = _align(_read_lines(submission, charades_ego.CLASSES), clips, submission)
         labels = Classes({"class": [""] * charades_ego.CLASSES}).indicate(clips)
         metrics = mean_average_precision(scores, labels)
     else:
         verbs, _ = epic.SIZES[dataset]
-        beside = {path.name: path for path in annotations.parent.glob("EPIC_100_*") if dataset == "epic100"}
+        beside = {
+            path.name: path
+            for path in annotations.parent.glob("EPIC_100_*")
+            if dataset == "epic100"
+        }
         clips = epic.read_segments(annotations, dataset, epic.read_subsets(beside.get))
         submitted = _read_json(submission, epic.SIZES[dataset])
         held_out = epic.split_55(clips)[1] if dataset == "epic55" else []
-        if submitted.keys() <= {clip.name for clip in held_out}:  # EPIC-55 has one file for both splits
+        if submitted.keys() <= {
+            clip.name for clip in held_out
+        }:  # EPIC-55 has one file for both splits
             clips = held_out
         scores = _align(submitted, clips, submission)
         verb, noun = np.array([clip.labels for clip in clips]).T
-        metrics = epic_accuracies(scores[:, :verbs], scores[:, verbs:], verb, noun - verbs, [clip.tags for clip in clips])
+        metrics = epic_accuracies(
+            scores[:, :verbs], scores[:, verbs:], verb, noun - verbs, [clip.tags for clip in clips]
+        )
     return metrics | {"count": len(clips), "missing": int(np.isnan(scores[:, 0]).sum())}
 
 
 def _align(submitted: Mapping[str, np.ndarray], clips: Sequence[Clip], path: Path) -> np.ndarray:
     if submitted.keys().isdisjoint(clip.name for clip in clips):
-        raise InputError(f"no id in {path} is in the annotations; check that both are of one split:{first_few(submitted, 3)}")
+        raise InputError(
+            f"no id in {path} is in the annotations; check that both are of one "
+            f"split:{first_few(submitted, 3)}"
+        )
     absent = np.full_like(next(iter(submitted.values())), np.nan)
     return np.stack([submitted.get(clip.name, absent) for clip in clips])
 
@@ -50,9 +64,13 @@ def _read_lines(path: Path, classes: int) -> dict[str, np.ndarray]:
             try:
                 scores = np.array(words[1:], float).reshape(classes)
             except ValueError:
-                raise InputError(f"{path} line {number} must be an id and {classes} scores, with spaces between") from None
+                raise InputError(
+                    f"{path} line {number} must be an id and {classes} scores, with spaces between"
+                ) from None
             if words[0] in submitted or np.isnan(scores).any():
-                raise InputError(f"{path} line {number}: {words[0]} is repeated or has NaN; correct it")
+                raise InputError(
+                    f"{path} line {number}: {words[0]} is repeated or has NaN; correct it"
+                )
             submitted[words[0]] = scores
     return submitted
 
@@ -67,7 +85,14 @@ def _read_json(path: Path, sizes: tuple[int, int]) -> dict[str, np.ndarray]:
         else:
             content = json.loads(path.read_bytes())
         submitted = {
-            name: np.array([entry[kind][str(i)] for kind, size in zip(("verb", "noun"), sizes, strict=True) for i in range(size)], float)
+            name: np.array(
+                [
+                    entry[kind][str(i)]
+                    for kind, size in zip(("verb", "noun"), sizes, strict=True)
+                    for i in range(size)
+                ],
+                float,
+            )
             for name, entry in content["results"].items()
         }
     except (ValueError, KeyError, TypeError, AttributeError, zipfile.BadZipFile) as error:

@@ -14,7 +14,10 @@ from xv_jax.errors import InputError
 Entry = tuple[str, str, str]  # class, file name, and the test split that it is in, if any
 _SPLITS = (1, 2, 3)
 _UCF_ADVICE = "Get the videos and the recognition splits from crcv.ucf.edu/data/UCF101.php."
-_HMDB_ADVICE = "Get hmdb51_org.rar and test_train_splits.rar from the Serre Lab, and unpack each class's archive too."
+_HMDB_ADVICE = (
+    "Get hmdb51_org.rar and test_train_splits.rar from the Serre Lab, "
+    "and unpack each class's archive too."
+)
 
 
 def ucf101_entries(download: Download) -> Iterable[Entry]:
@@ -26,7 +29,10 @@ def ucf101_entries(download: Download) -> Iterable[Entry]:
 
 
 def hmdb51_entries(download: Download) -> Iterable[Entry]:
-    download.require(*[name for name in download.annotations if "_test_split" in name] or ["CLASS_test_split1.txt"])
+    download.require(
+        *[name for name in download.annotations if "_test_split" in name]
+        or ["CLASS_test_split1.txt"]
+    )
     for name, path in sorted(download.annotations.items()):
         if listed := re.fullmatch(r"(.+)_test_split([123])\.txt", name):
             for found in _lines(path, r"(.+) ([012])"):
@@ -48,7 +54,9 @@ def _lines(path: Path, pattern: str) -> Iterable[re.Match[str]]:
         if found := re.fullmatch(pattern, line.strip()):
             yield found
         elif line.strip():
-            raise InputError(f"{path} line {number} is not a row of an official split; download it again")
+            raise InputError(
+                f"{path} line {number} is not a row of an official split; download it again"
+            )
 
 
 def _dataset(download: Download, entries: Iterable[Entry]) -> Dataset:
@@ -57,7 +65,12 @@ def _dataset(download: Download, entries: Iterable[Entry]) -> Dataset:
         tags[label, video] += [tag] if tag else []
     names = sorted({label for label, _ in tags}, key=str.lower)
     clips = [
-        Clip(download.video(os.path.splitext(video)[0], f"{label}/{video}"), (names.index(label),), name=video, tags=tuple(own))
+        Clip(
+            download.video(os.path.splitext(video)[0], f"{label}/{video}"),
+            (names.index(label),),
+            name=video,
+            tags=tuple(own),
+        )
         for (label, video), own in sorted(tags.items())
     ]
     download.require_videos(clips)

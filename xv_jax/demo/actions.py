@@ -37,7 +37,11 @@ def _push(phase: np.ndarray) -> tuple:
 # The right hand, the left hand (mirrored) and the right foot.
 ACTIONS: dict[str, tuple[Path, Path, Path]] = {
     "clap": (_clap, _clap, _stand),
-    "drink": (lambda p: (0.16 - 0.13 * _pulse(p), 1.1 + 0.43 * _pulse(p), 0.4 - 0.2 * _pulse(p)), _rest, _stand),
+    "drink": (
+        lambda p: (0.16 - 0.13 * _pulse(p), 1.1 + 0.43 * _pulse(p), 0.4 - 0.2 * _pulse(p)),
+        _rest,
+        _stand,
+    ),
     "kick": (_rest, _rest, lambda p: (0.12, 0.06 + 0.75 * _pulse(p), 0.8 * _pulse(p))),
     "lift": (_lift, _lift, _stand),
     "punch": (_push, _rest, _stand),
@@ -56,7 +60,12 @@ def perform(action: str, seconds: np.ndarray, rng: np.random.Generator) -> tuple
     spheres += [(np.array([0.0, height, -0.06]), 0.16, shirt) for height in (1.0, 1.17, 1.34)]
 
     right_hand, left_hand, right_foot = ACTIONS[action]
-    limbs = [(_SHOULDER, right_hand, 1), (_SHOULDER, left_hand, -1), (_HIP, right_foot, 1), (_HIP, _stand, -1)]
+    limbs = [
+        (_SHOULDER, right_hand, 1),
+        (_SHOULDER, left_hand, -1),
+        (_HIP, right_foot, 1),
+        (_HIP, _stand, -1),
+    ]
     for root, path, side in limbs:
         tip = np.stack(np.broadcast_arrays(*path(phase), phase)[:3], -1) + rng.normal(0, 0.025, 3)
         is_arm = root is _SHOULDER

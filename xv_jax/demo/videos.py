@@ -50,13 +50,21 @@ def _shoot(action: str, take: int) -> dict[str, np.ndarray]:
     place = np.array([rng.uniform(-3, 3), 0, rng.uniform(-3, 3)])
 
     bearing = rng.uniform(-1, 1)
-    wall = np.tile([2.6 * np.sin(bearing), rng.uniform(1.2, 2), 2.6 * np.cos(bearing)], (_FRAMES, 1))
+    wall = np.tile(
+        [2.6 * np.sin(bearing), rng.uniform(1.2, 2), 2.6 * np.cos(bearing)], (_FRAMES, 1)
+    )
     sway = 0.04 * np.sin(rng.uniform(1, 4, 3) * seconds[:, None] + rng.uniform(0, 7, 3))
     cameras = {
         "fixed": (wall, np.array([0, 1.0, 0]) - wall, 0.42),
-        "head": (np.tile(HEAD, (_FRAMES, 1)), np.array([0, -0.55, 1]) + rng.normal(0, 0.08, 3) + sway, 1.25),
+        "head": (
+            np.tile(HEAD, (_FRAMES, 1)),
+            np.array([0, -0.55, 1]) + rng.normal(0, 0.08, 3) + sway,
+            1.25,
+        ),
     }
     return {
-        camera: np.asarray(film(eye + place, gaze, half_view, centres + place, radii, colours, room))
+        camera: np.asarray(
+            film(eye + place, gaze, half_view, centres + place, radii, colours, room)
+        )
         for camera, (eye, gaze, half_view) in cameras.items()
     }

@@ -9,9 +9,9 @@ from etils import epath
 
 from xv_jax.datasets.clips import Clip
 from xv_jax.datasets.inference import map_clips
+from xv_jax.datasets.records import open_clip
 from xv_jax.errors import InputError, first_few
 from xv_jax.features.store import compute_once
-from xv_jax.video.read import open_video
 
 _FRAME_OVERHEAD = 10_000  # bytes of padding and bookkeeping that FFmpeg adds to a decoded frame
 
@@ -23,7 +23,7 @@ class Audit(NamedTuple):
 
 
 def _measure(clip: Clip) -> np.ndarray:
-    with open_video(clip.path, clip.fps) as video:
+    with open_clip(clip) as video:
         timeline = video.timeline
     frame = 1.6 * timeline.width * timeline.height + _FRAME_OVERHEAD
     return np.array([[timeline.duration, frame * timeline.duration / timeline.step]])
@@ -31,9 +31,9 @@ def _measure(clip: Clip) -> np.ndarray:
 
 def audit(clips: Sequence[Clip], cache: epath.Path, origin: str = "") -> Audit:
     """Each file is opened once, and not again until it changes."""
-    places: dict[tuple[str, float | None], int] = {}
-    file_of = [places.setdefault((clip.path, clip.fps), len(places)) for clip in clips]
-    files = [Clip(path, fps=fps) for path, fps in places]
+    places: dict[tuple[str, float | None, int | None], int] = {}
+    file_of = [places.setdefault((clip.path, clip.fps, clip.record), len(places)) for clip in clips]
+    files = [Clip(path, fps=fps, record=record) for path, fps, record in places]
     stored = compute_once(cache, "audit", files, lambda some: map_clips(_measure, some), "Checking")
     measures = stored.first_rows(2)
     durations = measures[file_of, 0]
@@ -61,4 +61,6 @@ def tolerate(problems: dict[int, str], total: int, limit: float, name: str, fate
             f"{summary}, which is over the {limit:.0%} that data.max_unreadable allows:"
             f"{first_few(problems.values())}"
         )
-    logging.getLogger(__name__).warning("%s, and %s:%s", summary, fate, first_few(problems.values()))
+    logging.getLogger(__name__).warning(
+        "%s, and %s:%s", summary, fate, first_few(problems.values())
+    )

@@ -18,7 +18,7 @@ import safetensors
 import safetensors.numpy
 from etils import epath
 
-from xv_jax.datasets.clips import Clip
+from xv_jax.datasets.clips import version_key
 from xv_jax.errors import VideoError
 from xv_jax.runtime import hosts
 from xv_jax.runtime.console import progress
@@ -44,7 +44,9 @@ class Stored:
                 continue  # its clips are computed again
             ends = shard.get_tensor("ends")
             known.append(shard.get_tensor("keys").view(_KEY))
-            places.append(np.stack(np.broadcast_arrays(len(self._shards), np.r_[0, ends[:-1]], ends), 1))
+            places.append(
+                np.stack(np.broadcast_arrays(len(self._shards), np.r_[0, ends[:-1]], ends), 1)
+            )
             self._shards.append(_local(path))
         unique, first = np.unique(np.concatenate(known), return_index=True)
         nearest = np.minimum(np.searchsorted(unique, keys), len(unique) - 1)
@@ -78,7 +80,7 @@ def compute_once(
     clips: Sequence[Item],
     compute: Callable[[Sequence[Item]], Iterator[np.ndarray | VideoError]],
     label: str,
-    key: Callable[[Any], bytes] | None = None,
+    key: Callable[[Any], bytes] = version_key,
 ) -> Stored:
     """Computes what the cache lacks, each host its share. `identity` describes `compute` in JSON.
 
@@ -86,7 +88,7 @@ def compute_once(
     """
     name = hashlib.sha256(json.dumps([FORMAT, identity], sort_keys=True).encode()).hexdigest()
     folder = cache / name[:24]
-    keys = np.fromiter(map(key or _key, clips), _KEY, len(clips))
+    keys = np.fromiter(map(key, clips), _KEY, len(clips))
     stored = Stored(folder, keys)
     # Hosts divide all the clips, not the missing ones, which each may see differently.
     _, first, twin = np.unique(keys, return_index=True, return_inverse=True)
@@ -97,7 +99,9 @@ def compute_once(
     flushed = time.monotonic()
     with progress(label, len(missing), "items") as bar:
         try:
-            for index, rows in zip(missing, compute([clips[i] for i in missing]) if missing else (), strict=True):
+            for index, rows in zip(
+                missing, compute([clips[i] for i in missing]) if missing else (), strict=True
+            ):
                 if isinstance(rows, VideoError):
                     errors.append((index, str(rows)))
                 else:
@@ -119,16 +123,6 @@ def compute_once(
         for index in np.flatnonzero(~stored.present)
     }
     return stored
-
-
-def _key(clip: Clip) -> bytes:
-    try:
-        status = os.stat(clip.path)
-        version = status.st_size, status.st_mtime_ns, status.st_ctime_ns
-    except (OSError, ValueError):
-        version = 0, 0, 0
-    fields = os.path.abspath(clip.path), version, clip.start, clip.end, clip.fps
-    return hashlib.blake2b(ascii(fields).encode(), digest_size=_KEY.itemsize).digest()
 
 
 def _write_shard(folder: epath.Path, keys: np.ndarray, finished: dict[int, np.ndarray]) -> None:

@@ -10,7 +10,9 @@ import numpy as np
 from xv_jax.metrics.accuracy import percent, ranks
 
 
-def action_ranks(verbs: np.ndarray, nouns: np.ndarray, verb: np.ndarray, noun: np.ndarray) -> np.ndarray:
+def action_ranks(
+    verbs: np.ndarray, nouns: np.ndarray, verb: np.ndarray, noun: np.ndarray
+) -> np.ndarray:
     """The true pair's place among all pairs, by summed logits."""
     parts = []
     for rows in np.array_split(np.arange(len(verbs)), len(verbs) // 256 + 1):

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from xv_jax.metrics.accuracy import accuracies
+from xv_jax.metrics.accuracy import accuracies, ranks
 from xv_jax.metrics.charades import mean_average_precision
 from xv_jax.metrics.epic import epic_accuracies
 
@@ -26,7 +26,8 @@ def summarise(
     if multi_label:
         metrics = mean_average_precision(probabilities, labels)
     elif len(sizes) == 1:
-        metrics = accuracies(probabilities, labels.argmax(axis=1))
+        truth = labels.argmax(axis=1)
+        metrics = accuracies(ranks(probabilities, truth), truth)
     else:
         verbs, nouns = split_logits(probabilities, sizes)
         verb, noun = (part.argmax(axis=1) for part in np.split(labels, sizes[:1], axis=1))

@@ -18,7 +18,7 @@ class Architecture:
     activation: str = "gelu"
     mean: tuple[float, ...] = IMAGENET_MEAN  # of pixels between 0 and 1
     std: tuple[float, ...] = IMAGENET_STD
-    motion: bool = False  # the change since the frame before, as three more channels
+    motion: bool = False  # see how much each pixel changes, in place of its colour
 
     @property
     def has_attention_maps(self) -> bool:
@@ -27,6 +27,10 @@ class Architecture:
     def check(self, frames: int, size: int) -> None:
         """Refuses sizes that do not fit together."""
         options = self.options
+        if self.motion and frames < 2:
+            raise InputError(
+                "a model that sees motion needs at least two frames; raise clip.frames"
+            )
         if options.get("width", 1) % options.get("heads", 1):
             raise InputError(
                 f"a width of {options['width']} does not split into {options['heads']} heads; "

@@ -38,7 +38,9 @@ def portable(query: Array, key: Array, value: Array) -> Array:
 def head_by_head(query: Array, key: Array, value: Array) -> Array:
     """For CPUs: one head's scores at a time stay in cache, and the backward pass redoes them."""
     batch = len(query)
-    flat = [rearrange(x, "b n h d -> (b h) n d") for x in (query * query.shape[-1] ** -0.5, key, value)]
+    flat = [
+        rearrange(x, "b n h d -> (b h) n d") for x in (query * query.shape[-1] ** -0.5, key, value)
+    ]
     return rearrange(_heads(*flat), "(b h) n d -> b n h d", b=batch)
 
 
@@ -100,7 +102,12 @@ def splash(query: Array, key: Array, value: Array, *, interpret: bool = False) -
     return jax.vmap(attend_one)(*inputs)[:, :, :tokens].swapaxes(1, 2)
 
 
-KERNELS: dict[str, Kernel] = {"portable": portable, "cpu": head_by_head, "gpu": cudnn, "tpu": splash}
+KERNELS: dict[str, Kernel] = {
+    "portable": portable,
+    "cpu": head_by_head,
+    "gpu": cudnn,
+    "tpu": splash,
+}
 
 
 def attend(query: Array, key: Array, value: Array, kernel: str) -> Array:
@@ -118,7 +125,9 @@ def kernel_error(kernel: Kernel, dtype: str, tokens: int = 197) -> float:
         return jnp.stack([output, *backward(direction)]).astype(jnp.float32).reshape(4, -1)
 
     found, expected = (np.asarray(results(f, inputs, direction)) for f in (kernel, portable))
-    return float(np.max(np.linalg.norm(found - expected, axis=1) / np.linalg.norm(expected, axis=1)))
+    return float(
+        np.max(np.linalg.norm(found - expected, axis=1) / np.linalg.norm(expected, axis=1))
+    )
 
 
 @functools.cache

@@ -26,7 +26,6 @@ _BACKBONES: dict[str, Callable[..., Any]] = {
     "siglip": ImageTower,
     "resnet": ResNet,
 }
-_MOTION_GAIN = 4.0  # frames differ much less than pixels vary
 
 
 class Classifier(nnx.Module):
@@ -43,7 +42,6 @@ class Classifier(nnx.Module):
         self.mean, self.std = tuple(architecture.mean), tuple(architecture.std)
         self.motion = architecture.motion
         layers = Layers(compute, rngs, architecture.epsilon, architecture.activation)
-        shape = (*shape[:3], 6 if self.motion else 3)
         self.backbone = _BACKBONES[architecture.kind](shape, layers, **architecture.options)
         start = nnx.initializers.normal(0.01)
         self.heads = nnx.Dict(
@@ -57,9 +55,18 @@ class Classifier(nnx.Module):
         """Encodes RGB clips with values from 0 to 255."""
         clips = (pixels / 255 - jnp.array(self.mean)) / jnp.array(self.std)
         if self.motion:
-            change = jnp.diff(clips, axis=1, prepend=clips[:, :1])
-            clips = jnp.concatenate([clips, _MOTION_GAIN * change], axis=-1)
+            clips = motion(clips)
         return self.backbone(clips)
+
+
+def motion(clips: Array) -> Array:
+    """How much each pixel changed, standardised over the clip.
+
+    It drops the background and the colour of clothes, which a small dataset would memorise.
+    """
+    change = jnp.sqrt(jnp.abs(jnp.diff(clips, axis=1, prepend=clips[:, 1:2])))
+    axes = (1, 2, 3, 4)
+    return (change - change.mean(axes, keepdims=True)) / (change.std(axes, keepdims=True) + 0.02)
 
 
 class Network(Generic[Module]):

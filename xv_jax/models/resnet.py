@@ -37,7 +37,9 @@ class ConvNorm(nnx.Module):
 class Bottleneck(nnx.Module):
     """Narrow, filter, widen, and add the shortcut."""
 
-    def __init__(self, inputs: int, width: int, stride: int, variant_d: bool, layers: Layers) -> None:
+    def __init__(
+        self, inputs: int, width: int, stride: int, variant_d: bool, layers: Layers
+    ) -> None:
         self.pool = stride if variant_d else 1
         self.path = nnx.List(
             [
@@ -47,7 +49,9 @@ class Bottleneck(nnx.Module):
             ]
         )
         self.shortcut = (
-            ConvNorm(inputs, 4 * width, 1, stride // self.pool, layers) if inputs != 4 * width else None
+            ConvNorm(inputs, 4 * width, 1, stride // self.pool, layers)
+            if inputs != 4 * width
+            else None
         )
 
     def __call__(self, maps: Array) -> Array:

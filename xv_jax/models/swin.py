@@ -18,7 +18,9 @@ _WINDOWS = "(b t h w) (i j k) d"
 
 
 def _pad_to(grid: Array, multiples: Sequence[int]) -> Array:
-    extra = [(0, -side % multiple) for side, multiple in zip(grid.shape[1:4], multiples, strict=True)]
+    extra = [
+        (0, -side % multiple) for side, multiple in zip(grid.shape[1:4], multiples, strict=True)
+    ]
     return jnp.pad(grid, [(0, 0), *extra, (0, 0)])
 
 
@@ -51,7 +53,9 @@ class SwinBlock(nnx.Module):
     def __call__(self, grid: Float[Array, "batch t h w width"]) -> Array:
         sides = grid.shape[1:4]
         window = np.minimum(sides, self.window).tolist()
-        shift = np.where(np.greater(sides, window) & self.shifted, np.array(window) // 2, 0).tolist()
+        shift = np.where(
+            np.greater(sides, window) & self.shifted, np.array(window) // 2, 0
+        ).tolist()
         padded = _pad_to(self.norm(grid), window)
         counts = (np.array(padded.shape[1:4]) // window).tolist()
         axes = dict(zip("thwijk", counts + window, strict=True))
@@ -87,7 +91,9 @@ class Merge(nnx.Module):
         self.reduce = layers.linear(4 * width, 2 * width, bias=False)
 
     def __call__(self, grid: Array) -> Array:
-        joined = rearrange(_pad_to(grid, (1, 2, 2)), "b t (h i) (w j) d -> b t h w (j i d)", i=2, j=2)
+        joined = rearrange(
+            _pad_to(grid, (1, 2, 2)), "b t (h i) (w j) d -> b t h w (j i d)", i=2, j=2
+        )
         return self.reduce(self.norm(joined)).astype(jnp.float32)
 
 

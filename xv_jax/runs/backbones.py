@@ -2,6 +2,7 @@
 
 import dataclasses
 import logging
+import os
 from typing import Any
 
 import numpy as np
@@ -12,9 +13,9 @@ from xv_jax.models.network import Params
 from xv_jax.runs.model import Model, digest
 from xv_jax.runs.trained import Run
 from xv_jax.runs.workdir import RECORD
-from xv_jax.runtime.files import absolute
+from xv_jax.runtime.files import Location, absolute
 from xv_jax.weights.adapt import adapt
-from xv_jax.weights.checkpoint import load_pretrained
+from xv_jax.weights.checkpoint import load_pretrained, save_pretrained
 from xv_jax.weights.foreign import Pretrained
 
 _LOG = logging.getLogger(__name__)
@@ -36,7 +37,9 @@ class Backbone:
         self.pretrained: Pretrained | None = None
         if self.run:
             model = self.run.model
-            self.pretrained = Pretrained(model.architecture, self.run.stored_params, model.clip.size)
+            self.pretrained = Pretrained(
+                model.architecture, self.run.stored_params, model.clip.size
+            )
         elif weights:
             self.pretrained = load_pretrained(weights)
         if name or not weights:
@@ -83,6 +86,19 @@ class Backbone:
             if self.run and self.run.model.heads.get(view) == classes:
                 params |= {name: self.pretrained.params[name] for name in names}
             else:
-                _LOG.info("The %s head starts afresh: %s has none for its classes.", view, self.origin)
+                _LOG.info(
+                    "The %s head starts afresh: %s has none for its classes.", view, self.origin
+                )
                 params |= {name: np.zeros(shapes[name].shape, np.float32) for name in names}
         return params
+
+
+def import_weights(checkpoint: Location, output: Location) -> None:
+    """Saves the backbone of any checkpoint or run as one `.safetensors` file."""
+    pretrained = Backbone(weights=os.fspath(checkpoint)).pretrained
+    if pretrained is None:
+        raise InputError("no checkpoint is named; give a hub name, URL, file, folder or run")
+    params = {
+        name: value for name, value in pretrained.params.items() if name.startswith("backbone.")
+    }
+    save_pretrained(dataclasses.replace(pretrained, params=params), output)

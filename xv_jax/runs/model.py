@@ -29,6 +29,7 @@ class Model:
     views: Views = dataclasses.field(default_factory=Views)
     dtype: str = "auto"
     remat: bool = False
+    fixed_compute: Compute | None = None  # in place of this platform's
 
     def to_json(self) -> dict[str, Any]:
         """Without the precision and rematerialisation, which belong to the machine."""
@@ -46,7 +47,7 @@ class Model:
 
     @functools.cached_property
     def compute(self) -> Compute:
-        return Compute.for_platform(self.dtype, self.remat)
+        return self.fixed_compute or Compute.for_platform(self.dtype, self.remat)
 
     @functools.cached_property
     def network(self) -> Network[Classifier]:

@@ -68,7 +68,9 @@ class Run:
         """As `predict` for many clips, in batches. A bad video gives its error in its place."""
         view = self.head(view)
         for scores in self.model.score(self.params, clips, view, self.model.views):
-            yield scores if isinstance(scores, VideoError) else ranked(scores, self.model.heads[view])
+            yield (
+                scores if isinstance(scores, VideoError) else ranked(scores, self.model.heads[view])
+            )
 
 
 def load(run: Location) -> Run:
@@ -81,7 +83,9 @@ def ranked(scores: np.ndarray, classes: Classes) -> list[Prediction]:
     """Names the scores, best first. Verbs and nouns are joined into the likeliest actions."""
     groups = list(classes.groups.values())
     joint = functools.reduce(np.multiply.outer, np.split(scores, np.cumsum(classes.sizes)[:-1]))
-    order = np.argsort(-joint, axis=None, kind="stable")[: None if len(groups) == 1 else _MOST_PAIRS]
+    order = np.argsort(-joint, axis=None, kind="stable")[
+        : None if len(groups) == 1 else _MOST_PAIRS
+    ]
     return [
         Prediction(
             label=" ".join(group[i] for group, i in zip(groups, place, strict=True)),

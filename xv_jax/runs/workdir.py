@@ -30,7 +30,9 @@ def claim(workdir: epath.Path) -> Iterator[None]:
             except filelock.Timeout:
                 taken = True
         if any(hosts.from_every_host(taken)):
-            raise InputError(f"another run is writing to {workdir}; stop it, or pass another --workdir")
+            raise InputError(
+                f"another run is writing to {workdir}; stop it, or pass another --workdir"
+            )
         yield
 
 
@@ -64,7 +66,8 @@ def check_recipe(workdir: epath.Path, recipe: Mapping[str, Any]) -> None:
     changes = [
         f"{key}: was {before[key]}, is now {now.get(key, 'unset')}"
         for key in before
-        if before[key] != now.get(key) and not (key == "train.steps" and now.get(key, 0) > before[key])
+        if before[key] != now.get(key)
+        and not (key == "train.steps" and now.get(key, 0) > before[key])
     ]
     if changes:
         raise InputError(

@@ -16,7 +16,7 @@ _KEPT = 2
 
 
 def saved_steps(directory: epath.Path) -> list[int]:
-    """The steps of finished checkpoints, ascending. Orbax renames or marks each when it is whole."""
+    """The steps of finished checkpoints, ascending."""
     if not directory.exists():
         return []
     from orbax.checkpoint.path import step

@@ -5,6 +5,7 @@ import io
 import json
 import os
 import uuid
+import zipfile
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
@@ -53,7 +54,10 @@ def write_json(location: Location, value: Any) -> None:
 def write_arrays(location: Location, arrays: Mapping[str, Any]) -> None:
     """Writes an `.npz` file that loads without pickle."""
     buffer = io.BytesIO()
-    np.savez(buffer, allow_pickle=False, **arrays)
+    with zipfile.ZipFile(buffer, "w") as archive:  # np.savez would refuse a name such as "file"
+        for name, array in arrays.items():
+            with archive.open(f"{name}.npy", "w", force_zip64=True) as member:
+                np.save(member, array, allow_pickle=False)
     write_bytes(location, buffer.getvalue())
 
 

@@ -111,7 +111,9 @@ def replicate(tree: Any, mesh: Mesh) -> Any:
 def local_copy(tree: Any) -> Any:
     """Replicated arrays as arrays that this host can use alone."""
     return jax.tree.map(
-        lambda x: x.addressable_data(0) if isinstance(x, jax.Array) and not x.is_fully_addressable else x,
+        lambda x: (
+            x.addressable_data(0) if isinstance(x, jax.Array) and not x.is_fully_addressable else x
+        ),
         tree,
     )
 

@@ -1,11 +1,12 @@
 """Scoring lists of clips. Each clip counts once, and an unreadable one counts as wrong."""
 
+import logging
 from collections.abc import Sequence
 
 import numpy as np
 
 from xv_jax.datasets.clips import Classes, Clip
-from xv_jax.errors import VideoError
+from xv_jax.errors import VideoError, first_few
 from xv_jax.metrics.summary import summarise
 from xv_jax.models.network import Params
 from xv_jax.runs.model import Model
@@ -15,7 +16,12 @@ from xv_jax.video.sampling import Views
 
 
 def score_clips(
-    model: Model, params: Params, clips: Sequence[Clip], view: str, views: Views, label: str = "Testing"
+    model: Model,
+    params: Params,
+    clips: Sequence[Clip],
+    view: str,
+    views: Views,
+    label: str = "Testing",
 ) -> tuple[np.ndarray, dict[int, str]]:
     """Probabilities [clips, classes] on every host, with NaN rows and the reasons for them."""
     mine = hosts.my_share(range(len(clips)))
@@ -30,15 +36,26 @@ def score_clips(
                 scores[row] = result
             bar.update()
     causes = {index: cause for found in hosts.from_every_host(errors) for index, cause in found}
+    if causes:
+        logging.getLogger(__name__).warning(
+            "%d %s clips cannot be read, and count as wrong:%s",
+            len(causes),
+            view,
+            first_few(causes.values()),
+        )
     return hosts.join_shares(scores, len(clips)), causes
 
 
-def summarise_clips(scores: np.ndarray, clips: Sequence[Clip], classes: Classes) -> dict[str, float]:
+def summarise_clips(
+    scores: np.ndarray, clips: Sequence[Clip], classes: Classes
+) -> dict[str, float]:
     tags = [clip.tags for clip in clips]
     return summarise(scores, classes.indicate(clips), classes.sizes, classes.multi_label, tags)
 
 
-def score_arrays(scores: np.ndarray, clips: Sequence[Clip], classes: Classes) -> dict[str, np.ndarray]:
+def score_arrays(
+    scores: np.ndarray, clips: Sequence[Clip], classes: Classes
+) -> dict[str, np.ndarray]:
     """What `scores.npz` holds for one list."""
     return {
         "scores": scores,

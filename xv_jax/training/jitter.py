@@ -12,7 +12,9 @@ _LUMA = (0.299, 0.587, 0.114)
 
 def jitter(rows: Mapping[str, Array], rotate: bool) -> Float[Array, "batch frames rows columns 3"]:
     """Flips, rotates and recolours uint8 clips, every frame of a clip alike."""
-    clips = jnp.where(rows["flip"][:, None, None, None, None], rows["pixels"][..., ::-1, :], rows["pixels"])
+    clips = jnp.where(
+        rows["flip"][:, None, None, None, None], rows["pixels"][..., ::-1, :], rows["pixels"]
+    )
     clips = jax.vmap(_rotate)(clips, rows["angle"]) if rotate else clips.astype(jnp.float32)
     return jax.vmap(_recolour)(clips, rows["colour"])
 

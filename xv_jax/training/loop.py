@@ -58,8 +58,12 @@ def train(
 
     with (
         contextlib.closing(checkpoints.Saver(workdir / CHECKPOINTS)) as saver,
-        contextlib.closing(Monitor(workdir, label, schedule, first, views, max_unreadable)) as monitor,
-        contextlib.closing(iter(grain.experimental.ThreadPrefetchIterDataset(on_devices, prefetch_buffer_size=2))) as stream,
+        contextlib.closing(
+            Monitor(workdir, label, schedule, first, views, max_unreadable)
+        ) as monitor,
+        contextlib.closing(
+            iter(grain.experimental.ThreadPrefetchIterDataset(on_devices, prefetch_buffer_size=2))
+        ) as stream,
         stop_requests() as stop_requested,
         _explain_memory(),
     ):
@@ -97,7 +101,9 @@ def train(
             if stopping or is_last or step % schedule.checkpoint_every == 0:
                 read_metrics(keep=0)
                 if not _is_finite(state):
-                    raise RunError(f"the weights overflowed at step {step}; lower train.learning_rate")
+                    raise RunError(
+                        f"the weights overflowed at step {step}; lower train.learning_rate"
+                    )
                 monitor.curves.save()
                 saver.save(step, {"params": state.params, "optimizer": _by_name(state.optimizer)})
                 if stopping:

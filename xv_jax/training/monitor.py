@@ -23,7 +23,13 @@ class Monitor:
     """Receives each step's metrics, and logs their means every `log_every` steps."""
 
     def __init__(
-        self, workdir: epath.Path, label: str, schedule: Schedule, first: int, views: int, limit: float
+        self,
+        workdir: epath.Path,
+        label: str,
+        schedule: Schedule,
+        first: int,
+        views: int,
+        limit: float,
     ) -> None:
         self.curves = Curves(workdir, first)
         self.waited = 0.0  # seconds, since the last log

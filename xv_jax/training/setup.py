@@ -13,19 +13,23 @@ from ml_collections import ConfigDict
 
 from xv_jax.datasets.catalogue import read_dataset
 from xv_jax.datasets.clips import Dataset, fingerprint
+from xv_jax.datasets.leaks import shared_keys
 from xv_jax.datasets.pipeline import Augment, Loading, Stream
+from xv_jax.errors import first_few
 from xv_jax.features.audit import audit, tolerate
 from xv_jax.runs.backbones import Backbone
 from xv_jax.runs.model import Model
 from xv_jax.runtime import hosts
-from xv_jax.runtime.files import absolute, cache_home
+from xv_jax.runtime.files import absolute, cache_home, write_json
 from xv_jax.settings import flatten
 from xv_jax.training.fit import Job
 from xv_jax.training.step import Schedule
 from xv_jax.video.sampling import ClipFormat, Views
 
 _LOG = logging.getLogger(__name__)
-_SIDED = re.compile(r"(?<![a-z])(left|right)(?![a-z])|Left|Right|(?<![A-Z])(LEFT|RIGHT)|(?i:clockwise)")
+_SIDED = re.compile(
+    r"(?<![a-z])(left|right)(?![a-z])|Left|Right|(?<![A-Z])(LEFT|RIGHT)|(?i:clockwise)"
+)
 _BACKBONE_KEYS = ("name", "weights", "motion", "width", "depth", "heads", "patch", "tubelet")
 _PACING_KEYS = ("train.epochs", "train.checkpoint_every", "train.validate_every", "train.log_every")
 
@@ -34,6 +38,18 @@ def cache_folder(config: ConfigDict, workdir: epath.Path) -> epath.Path:
     """Hosts share their work through the cache, so several of them keep it in the workdir."""
     default = workdir / "cache" if jax.process_count() > 1 else cache_home() / "features"
     return absolute(config.cache_dir or default)
+
+
+def write_config(config: ConfigDict, workdir: epath.Path) -> None:
+    """With the data's paths made absolute, so that `evaluate` works from any folder."""
+    stored = config.to_dict()
+    places = [
+        (stored[view], key) for view in ("source", "target") for key in ("dir", "train", "val")
+    ]
+    for section, key in [(stored, "data_dir"), *places]:
+        section[key] = section[key] and str(absolute(section[key]))
+    if hosts.is_lead():
+        write_json(workdir / "config.json", stored)
 
 
 def read_view(config: ConfigDict, view: str) -> Dataset | None:
@@ -56,6 +72,13 @@ def check_videos(
         problems = audit(dataset.val, cache, dataset.origins.get("val", "")).problems
         tolerate(problems, len(dataset.val), limit, f"{view}.val", "count as wrong")
 
+        if dataset.origins and (leaks := shared_keys(dataset)):
+            _LOG.warning(
+                "%s.train and %s.val share these, which flatters the score:%s",
+                view,
+                view,
+                first_few(leaks, 3),
+            )
         augment = Augment(**config.augment)
         if augment.flip and (sided := next(filter(_SIDED.search, dataset.classes.names), None)):
             _LOG.info("The %s clips are not flipped, because of the class %r.", view, sided)
@@ -87,12 +110,23 @@ def make_job(
     clip, views = ClipFormat(**config.clip), Views(**config.test)
     model = Model(backbone.architecture, clip, heads, views, **config.compute)
 
-    keys = ("seed", "clip.", "augment.", "train.", "compute.dtype", *(f"{section}.{k}" for k in _BACKBONE_KEYS))
-    decisive = {k: v for k, v in flatten(config).items() if k.startswith(keys) and k not in _PACING_KEYS}
+    keys = (
+        "seed",
+        "clip.",
+        "augment.",
+        "train.",
+        "compute.dtype",
+        *(f"{section}.{k}" for k in _BACKBONE_KEYS),
+    )
+    decisive = {
+        k: v for k, v in flatten(config).items() if k.startswith(keys) and k not in _PACING_KEYS
+    }
     decisive |= {f"{section}.weights": backbone.identity(), "train.steps": train["steps"]}
     for view in ("source", "target"):
         own = streams.get(view)
-        decisive[f"{view}.train"] = own and f"{len(own.clips)} clips {fingerprint(own.clips, own.classes)}"
+        decisive[f"{view}.train"] = (
+            own and f"{len(own.clips)} clips {fingerprint(own.clips, own.classes)}"
+        )
     return Job(
         workdir,
         model,

@@ -62,18 +62,26 @@ def make_step(objective: Objective, optimizer: optax.GradientTransformation, mes
     `stop` has a number for each device, and comes back averaged, so that hosts agree on stopping.
     """
 
-    def on_device(state: State, constants: Any, batch: Any, stop: jax.Array) -> tuple[State, Metrics]:
+    def on_device(
+        state: State, constants: Any, batch: Any, stop: jax.Array
+    ) -> tuple[State, Metrics]:
         differentiate = jax.value_and_grad(objective, has_aux=True)
         (loss, metrics), gradients = differentiate(state.params, constants, batch)
         # Without `check_vma`, each device holds the gradient of its own loss, with what other
         # devices' losses sent back through collectives; their mean is the global gradient.
-        gradients, metrics = jax.lax.pmean((gradients, {**metrics, "loss": loss, "stop": stop[0]}), AXIS)
+        gradients, metrics = jax.lax.pmean(
+            (gradients, {**metrics, "loss": loss, "stop": stop[0]}), AXIS
+        )
         updates, moments = optimizer.update(gradients, state.optimizer, state.params)
         params: Any = optax.apply_updates(state.params, updates)
         return State(params, moments), {**metrics, "gradient_norm": optax.tree.norm(gradients)}
 
     whole, split = jax.P(), jax.P(AXIS)
     sharded = jax.shard_map(
-        on_device, mesh=mesh, in_specs=(whole, whole, split, split), out_specs=whole, check_vma=False
+        on_device,
+        mesh=mesh,
+        in_specs=(whole, whole, split, split),
+        out_specs=whole,
+        check_vma=False,
     )
     return jax.jit(sharded, donate_argnums=0)

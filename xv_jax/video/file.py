@@ -2,6 +2,7 @@
 
 import contextlib
 import functools
+import io
 import itertools
 import math
 import os
@@ -54,8 +55,12 @@ def _probe_slot(path: str, size: int, changed: int) -> list[_Probe]:
 class VideoFile:
     """An open video or still image. Use it through `open_file`."""
 
-    def __init__(self, path: str, threads: int) -> None:
-        self.path, self._threads = path, threads
+    def __init__(self, path: str, threads: int, content: bytes | None) -> None:
+        self.path, self._threads, self._content = path, threads, content
+        if content is not None:
+            self._open()
+            self._origin, self.timeline = self._probe(len(content))
+            return
         status = file_status(path)
         if not stat.S_ISREG(status.st_mode):
             raise VideoError(f"{path}: not a file; give the path of a video")
@@ -92,7 +97,10 @@ class VideoFile:
         self._container.close()
 
     def _open(self) -> None:
-        self._container = av.open("file:" + os.path.abspath(self.path), "r", options=_OPTIONS)
+        source = (
+            io.BytesIO(self._content) if self._content else "file:" + os.path.abspath(self.path)
+        )
+        self._container = av.open(source, "r", options=_OPTIONS)
         cover_art = av.stream.Disposition.attached_pic
         streams = [s for s in self._container.streams.video if not s.disposition & cover_art]
         if not streams or streams[0].codec_context is None:
@@ -219,10 +227,10 @@ class VideoFile:
 
 
 @contextlib.contextmanager
-def open_file(path: str, threads: int = 1) -> Iterator[VideoFile]:
-    """Opens a video, and reports whatever FFmpeg refuses as a `VideoError`."""
+def open_file(path: str, threads: int = 1, content: bytes | None = None) -> Iterator[VideoFile]:
+    """Opens a video, or its `content` in memory. Whatever FFmpeg refuses is a `VideoError`."""
     try:
-        with contextlib.closing(VideoFile(path, threads)) as video:
+        with contextlib.closing(VideoFile(path, threads, content)) as video:
             yield video
     except av.FFmpegError as error:
         raise VideoError(

@@ -35,8 +35,10 @@ def read_clips(source: Source, times: np.ndarray, crops: Sequence[Crop], size: i
     pixels = convert(source.frames_at(moments), len(moments), source.timeline, crops, (size, size))
     if len(times) == 1 and len(moments) == times.size:
         return pixels
-    return pixels[:, places.reshape(times.shape)].swapaxes(0, 1).reshape(
-        -1, times.shape[1], size, size, 3
+    return (
+        pixels[:, places.reshape(times.shape)]
+        .swapaxes(0, 1)
+        .reshape(-1, times.shape[1], size, size, 3)
     )
 
 

@@ -12,14 +12,21 @@ def encode_video(frames: Iterable[np.ndarray], fps: float, keyframe_every: int =
     """An MP4 of uint8 RGB frames, whose sides must be even."""
     buffer = io.BytesIO()
     with av.open(buffer, "w", format="mp4") as container:
-        options = {"crf": "18", "preset": "veryfast", "tune": "fastdecode", "g": str(keyframe_every)}
+        options = {
+            "crf": "18",
+            "preset": "veryfast",
+            "tune": "fastdecode",
+            "g": str(keyframe_every),
+        }
         stream = container.add_stream("libx264", Fraction(fps).limit_denominator(1001), options)
         encoder = stream.codec_context
         encoder.thread_count = 1  # the same bytes on any machine
         for index, pixels in enumerate(frames):
             if index == 0:
                 encoder.height, encoder.width = pixels.shape[:2]
-            container.mux(stream.encode(av.VideoFrame.from_ndarray(np.ascontiguousarray(pixels), "rgb24")))
+            container.mux(
+                stream.encode(av.VideoFrame.from_ndarray(np.ascontiguousarray(pixels), "rgb24"))
+            )
         container.mux(stream.encode())
     return buffer.getvalue()
 

@@ -14,7 +14,9 @@ _LOG = logging.getLogger(__name__)
 _EMBED, _POSITIONS = "backbone.embed.kernel", "backbone.positions"
 
 
-def adapt(pretrained: Pretrained, architecture: Architecture, shapes: Params, origin: str) -> Params:
+def adapt(
+    pretrained: Pretrained, architecture: Architecture, shapes: Params, origin: str
+) -> Params:
     """The backbone's parameters in the given shapes. One left over or missing is an error."""
     params = {n: value for n, value in pretrained.params.items() if n.startswith("backbone.")}
     if _EMBED in params:
@@ -34,19 +36,18 @@ def adapt(pretrained: Pretrained, architecture: Architecture, shapes: Params, or
         if found.get(name) != needed.get(name)
     ]
     if misfits:
-        raise InputError(f"{origin} does not fit the model; leave its sizes unset:{first_few(misfits)}")
+        raise InputError(
+            f"{origin} does not fit the model; leave its sizes unset:{first_few(misfits)}"
+        )
     return params
 
 
 def _inflate(kernel: np.ndarray, before: Architecture, after: Architecture) -> np.ndarray:
     """Shares the filter out over the new tubelet, so that a still video gives the same tokens."""
     old, new = before.options.get("tubelet", 1), after.options.get("tubelet", 1)
-    filters = kernel.reshape(old, -1, 6 if before.motion else 3, kernel.shape[-1])
-    if old != new:
-        filters = np.repeat(filters.sum(axis=0, keepdims=True) / new, new, axis=0)
-    if after.motion and not before.motion:
-        filters = np.concatenate([filters, np.zeros_like(filters)], axis=2)
-    return filters.reshape(-1, kernel.shape[-1])
+    if old == new:
+        return kernel
+    return np.tile(kernel.reshape(old, -1, kernel.shape[-1]).sum(axis=0) / new, (new, 1))
 
 
 def _resize(positions: np.ndarray, shape: tuple[int, ...]) -> np.ndarray:

@@ -46,7 +46,11 @@ def _from_hub(name: str) -> Path:
     logging.getLogger(__name__).info("Fetching %s from the Hugging Face hub.", name)
     try:
         # The small files come first, so that a folder with weights is a whole one.
-        for patterns in (["*config.json", "*.model"], ["model*.safetensors"], ["pytorch_model.bin"]):
+        for patterns in (
+            ["*config.json", "*.model"],
+            ["model*.safetensors"],
+            ["pytorch_model.bin"],
+        ):
             folder = Path(str(huggingface_hub.snapshot_download(name, allow_patterns=patterns)))
             if any(folder.glob("*.safetensors")):
                 break

@@ -57,7 +57,7 @@ class Foreign:
         self.params[f"{ours}.bias"] = self.take(f"{theirs}.bias")
 
     def attention(self, ours: str, theirs: str, inputs: str | tuple[str, ...], output: str) -> None:
-        """`inputs` names the query, key and value layers, or is the prefix of one that joins them."""
+        """`inputs` names the query, key and value layers, or is the prefix of a joint one."""
         parts = ("query", "key", "value")
         if isinstance(inputs, str):
             weights = np.split(self.take(f"{theirs}.{inputs}weight"), 3)

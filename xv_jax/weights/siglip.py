@@ -33,7 +33,9 @@ def _tower(
     )
 
 
-def convert(tensors: Mapping[str, np.ndarray], config: Mapping[str, Any], origin: str) -> Pretrained:
+def convert(
+    tensors: Mapping[str, np.ndarray], config: Mapping[str, Any], origin: str
+) -> Pretrained:
     """The image tower."""
     config = config.get("vision_config", {})
     foreign, architecture = _tower(tensors, "vision_model.", config, origin)

@@ -62,7 +62,9 @@ def is_video_swin(tensors: Mapping[str, np.ndarray]) -> bool:
     return has_tables and any(np.ndim(tensors.get(name, 0)) == 5 for name in names)
 
 
-def convert(tensors: Mapping[str, np.ndarray], config: Mapping[str, Any], origin: str) -> Pretrained:
+def convert(
+    tensors: Mapping[str, np.ndarray], config: Mapping[str, Any], origin: str
+) -> Pretrained:
     """Sizes are read from the tensors. An image model's bias is the same at every time offset."""
     is_image = config.get("model_type") == "swin"
     from_torchvision = any(name.startswith("features.") for name in tensors)
@@ -76,7 +78,9 @@ def convert(tensors: Mapping[str, np.ndarray], config: Mapping[str, Any], origin
     depths: list[int] = []
     while True:
         stage = len(depths)
-        blocks, merge = (n.format(stage, 2 * stage, 2 * stage + 1) for n in (layout.stage, layout.merge))
+        blocks, merge = (
+            n.format(stage, 2 * stage, 2 * stage + 1) for n in (layout.stage, layout.merge)
+        )
         depths.append(max(foreign.count(rf"{blocks}\.(\d+)\."), 1))
         for index in range(depths[-1]):
             ours = f"stages.{stage}.{index}"

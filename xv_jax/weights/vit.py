@@ -20,7 +20,9 @@ _JOINED_BLOCK = dataclasses.replace(BLOCK, inputs="attention.attention.qkv.")
 _STATISTICS = {"vit": (0.5, 0.5), "vivit": (0.5, 0.5), "timesformer": (0.45, 0.225)}
 
 
-def convert(tensors: Mapping[str, np.ndarray], config: Mapping[str, Any], origin: str) -> Pretrained:
+def convert(
+    tensors: Mapping[str, np.ndarray], config: Mapping[str, Any], origin: str
+) -> Pretrained:
     family = config["model_type"]
     divided = family == "timesformer"
     foreign = Foreign(tensors, origin, f"{family}.")
@@ -41,7 +43,10 @@ def convert(tensors: Mapping[str, np.ndarray], config: Mapping[str, Any], origin
         if divided:
             foreign.norm(f"{ours}.time_norm", f"{theirs}.temporal_layernorm")
             foreign.attention(
-                f"{ours}.time_attention", f"{theirs}.temporal_attention", "attention.qkv.", "output.dense"
+                f"{ours}.time_attention",
+                f"{theirs}.temporal_attention",
+                "attention.qkv.",
+                "output.dense",
             )
             foreign.linear(f"{ours}.time_output", f"{theirs}.temporal_dense")
     foreign.norm("norm", "layernorm")

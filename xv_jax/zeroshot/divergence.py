@@ -76,7 +76,9 @@ class Divergence:
         self._visual = self._split(_prepare(features, weights, affinity))
         self._labels, self._mask = self._split(labels), self._split(mask)
         # B has one distinct row for each class, so its affinities are a small table.
-        classes = _prepare(embeddings, jax.ops.segment_sum(weights, labels, len(embeddings)), affinity)
+        classes = _prepare(
+            embeddings, jax.ops.segment_sum(weights, labels, len(embeddings)), affinity
+        )
         self._table = _affinity(classes, classes, affinity)
 
         def add_sums(sums: Array, i: Array, j: Array, counted: Array) -> Array:
@@ -93,14 +95,19 @@ class Divergence:
         # A column of ones makes the same product return each row's sum of weights.
         extended = self._split(jnp.concatenate([codes, jnp.ones_like(codes[:, :1])], axis=1))
 
-        def add_tile(carry: tuple[Array, ...], i: Array, j: Array, counted: Array) -> tuple[Array, ...]:
+        def add_tile(
+            carry: tuple[Array, ...], i: Array, j: Array, counted: Array
+        ) -> tuple[Array, ...]:
             attract, repel, sums = carry
             visual, semantic = self._affinities(i, j)
             p = (visual / self._totals[0] + semantic / self._totals[1]) * counted
             distances = _distances(tiles[i], tiles[j])
             closeness = counted / (1 + distances)
             near, far = p * closeness, closeness**2
-            attract, repel = attract.at[i].add(near @ extended[j]), repel.at[i].add(far @ extended[j])
+            attract, repel = (
+                attract.at[i].add(near @ extended[j]),
+                repel.at[i].add(far @ extended[j]),
+            )
             mirrored = jax.lax.cond(
                 i == j,
                 lambda: (jnp.zeros_like(extended[i]),) * 2,

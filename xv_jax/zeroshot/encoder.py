@@ -25,21 +25,30 @@ class Encoder:
     params: Params
 
     @classmethod
-    def of(cls, backbone: Backbone, instances: int, clip: ClipFormat, dtype: str = "auto") -> "Encoder":
+    def of(
+        cls, backbone: Backbone, instances: int, clip: ClipFormat, dtype: str = "auto"
+    ) -> "Encoder":
         """`clip` is used for a video model that does not come with a run's own format."""
         assert backbone.pretrained
-        clip = backbone.run.model.clip if backbone.run else dataclasses.replace(clip, size=backbone.pretrained.size)
+        clip = (
+            backbone.run.model.clip
+            if backbone.run
+            else dataclasses.replace(clip, size=backbone.pretrained.size)
+        )
         if _is_image_model(backbone.architecture):
             # SigLIP was trained on whole pictures resized to a square, and ResNets on crops.
             clip = ClipFormat(1, clip.size, squash=backbone.architecture.kind == "siglip")
         model = Model(backbone.architecture, clip, {}, Views(clips=instances), dtype)
         return cls(model, backbone.initial(model))
 
-    def __call__(self, clips: Sequence[Clip], cache: epath.Path) -> list[np.ndarray | VideoError]:
-        """Each clip's unit-norm instances, or its error."""
+    def __call__(
+        self, clips: Sequence[Clip], cache: epath.Path, normalise: bool = True
+    ) -> list[np.ndarray | VideoError]:
+        """Each clip's instances, or its error."""
         stored = cached_features(self.model, self.params, clips, cache, "Encoding")
+        finish = unit if normalise else np.asarray
         return [
-            VideoError(stored.errors[index]) if index in stored.errors else unit(stored[index])
+            VideoError(stored.errors[index]) if index in stored.errors else finish(stored[index])
             for index in range(len(clips))
         ]
 

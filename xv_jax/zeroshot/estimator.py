@@ -78,7 +78,9 @@ class URL(BaseEstimator):
         problem = self._problem(features, labels, class_embeddings)
         fit = jax.device_get(self._solve(*problem, eta=float(self.rho) * len(problem[1])))
         if fit.diverged:
-            raise RunError(f"URL diverged after {fit.iterations} iterations; lower rho from {self.rho}")
+            raise RunError(
+                f"URL diverged after {fit.iterations} iterations; lower rho from {self.rho}"
+            )
         if not fit.converged:
             message = f"URL did not converge in {self.max_iter} iterations; raise max_iter or tol"
             warnings.warn(message, ConvergenceWarning, stacklevel=2)
@@ -101,20 +103,30 @@ class URL(BaseEstimator):
 
         `columns` [masks, width] switches features off along with each mask's samples.
         """
-        features, labels, embeddings, masks = self._problem(features, labels, class_embeddings, masks.T)
+        features, labels, embeddings, masks = self._problem(
+            features, labels, class_embeddings, masks.T
+        )
         columns = np.ones((masks.shape[1], features.shape[1]), bool) if columns is None else columns
 
         def solve(mask: Any, visible: Any, rho: Any) -> Fit:
-            return self._solve(features, labels, embeddings, eta=rho * mask.sum(), mask=mask, visible=visible)
+            return self._solve(
+                features, labels, embeddings, eta=rho * mask.sum(), mask=mask, visible=visible
+            )
 
         batched = jax.vmap(jax.vmap(solve, (None, None, 0)), (0, 0, None))
         fits = jax.device_get(batched(masks.T, columns, np.array(rhos, np.float32)))
         return [
             [
-                None if failed else read_out((features * visible)[mask], labels[mask], embeddings, own[mask], self.readout)
+                None
+                if failed
+                else read_out(
+                    (features * visible)[mask], labels[mask], embeddings, own[mask], self.readout
+                )
                 for own, failed in zip(codes, diverged, strict=True)
             ]
-            for mask, visible, codes, diverged in zip(masks.T, columns, fits.factors.codes, fits.diverged, strict=True)
+            for mask, visible, codes, diverged in zip(
+                masks.T, columns, fits.factors.codes, fits.diverged, strict=True
+            )
         ]
 
     def decision_function(self, features: ArrayLike, unseen_embeddings: ArrayLike) -> np.ndarray:
@@ -127,7 +139,9 @@ class URL(BaseEstimator):
         ]:
             matrix = np.asarray(check_matrix(values, name))
             if matrix.shape[1] != len(mean):
-                raise InputError(f"{name} is {matrix.shape[1]} wide, but was {len(mean)} wide in fit")
+                raise InputError(
+                    f"{name} is {matrix.shape[1]} wide, but was {len(mean)} wide in fit"
+                )
             inputs.append(unit(matrix.astype(np.float64)))
         return compare(self.space_, inputs[0], inputs[1], self.adaptation, self.transductive)
 
@@ -164,11 +178,15 @@ class URL(BaseEstimator):
         model.n_features_in_ = len(model.space_.visual_mean)
         return model
 
-    def _problem(self, features: Any, labels: Any, embeddings: Any, *more: np.ndarray) -> tuple[np.ndarray, ...]:
+    def _problem(
+        self, features: Any, labels: Any, embeddings: Any, *more: np.ndarray
+    ) -> tuple[np.ndarray, ...]:
         """Checked, unit-norm and shuffled, since the divergence may pair only nearby rows."""
         require_choice("readout", self.readout, READOUTS)
         if not (self.rho >= 0 and self.adaptation >= 0):
-            raise InputError(f"rho is {self.rho} and adaptation is {self.adaptation}; neither may be negative")
+            raise InputError(
+                f"rho is {self.rho} and adaptation is {self.adaptation}; neither may be negative"
+            )
         features, labels, embeddings = map(np.asarray, check_samples(features, labels, embeddings))
         counts = np.bincount(labels.astype(int), minlength=len(embeddings))
         if not counts.all() or len(counts) < 2:
@@ -179,10 +197,22 @@ class URL(BaseEstimator):
         order = np.random.default_rng(self.random_state).permutation(len(labels))
         features = unit(features.astype(np.result_type(features, np.float32), copy=False)[order])
         embeddings = unit(embeddings.astype(np.float64))
-        return features.astype(np.float32, copy=False), labels[order].astype(np.int32), embeddings, *(rows[order] for rows in more)
+        return (
+            features.astype(np.float32, copy=False),
+            labels[order].astype(np.int32),
+            embeddings,
+            *(rows[order] for rows in more),
+        )
 
     def _solve(
-        self, features: np.ndarray, labels: np.ndarray, embeddings: np.ndarray, *, eta: Any, mask: Any = None, visible: Any = None
+        self,
+        features: np.ndarray,
+        labels: np.ndarray,
+        embeddings: np.ndarray,
+        *,
+        eta: Any,
+        mask: Any = None,
+        visible: Any = None,
     ) -> Fit:
         widths = features.shape[1] + embeddings.shape[1]
         named = {None: 2 * len(embeddings), "low": max(widths // 4, 1), "high": widths // 2}

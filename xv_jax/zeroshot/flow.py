@@ -40,27 +40,49 @@ def run(config: ConfigDict, workdir: epath.Path) -> dict[str, float]:
         if dataset:
             problems = audit(dataset.train, cache, dataset.origins.get("train", "")).problems
             limit = max(config.data.max_unreadable, dataset.expected_loss)
-            tolerate(problems, len(dataset.train), limit, view, "are skipped" if view == "source" else "count as wrong")
+            tolerate(
+                problems,
+                len(dataset.train),
+                limit,
+                view,
+                "are skipped" if view == "source" else "count as wrong",
+            )
     if not config.model.weights:
         raise InputError("the encoder would be random; set model.weights to a checkpoint or run")
     backbone = setup.choose_backbone(config.model)
     keys = ("seed", "zeroshot.", "model.")
-    recipe = {k: v for k, v in flatten(config).items() if k.startswith(keys) and k not in ("zeroshot.compare", "zeroshot.splits")}
-    recipe |= {"model.weights": backbone.identity(), "source.train": fingerprint(source.train, source.classes)}
+    recipe = {
+        k: v
+        for k, v in flatten(config).items()
+        if k.startswith(keys) and k not in ("zeroshot.compare", "zeroshot.splits")
+    }
+    recipe |= {
+        "model.weights": backbone.identity(),
+        "source.train": fingerprint(source.train, source.classes),
+    }
     check_recipe(workdir, recipe)
-    if hosts.is_lead():
-        write_json(workdir / "config.json", config.to_dict())
+    setup.write_config(config, workdir)
 
-    embeddings = [embed_names(settings.names, _spoken(settings.rename, d), cache) for d in (source, target) if d]
+    embeddings = [
+        embed_names(settings.names, _spoken(settings.rename, d), cache)
+        for d in (source, target)
+        if d
+    ]
     origin = config.model.weights
     if settings.finetune:
         streams = setup.check_videos(config, {"source": source}, cache)
-        setup.make_job(config, workdir / "encoder", backbone, streams, label="Fine-tuning").fit(streams, {})
+        setup.make_job(config, workdir / "encoder", backbone, streams, label="Fine-tuning").fit(
+            streams, {}
+        )
         origin = str(workdir / "encoder")
         backbone = Backbone(weights=origin)
     encoder = Encoder.of(backbone, settings.frames, ClipFormat(**config.clip), config.compute.dtype)
     shares_space = backbone.architecture.kind == "siglip" and origin == settings.names
-    fields = {field.name: settings[field.name] for field in dataclasses.fields(Method) if field.name != "seed"}
+    fields = {
+        field.name: settings[field.name]
+        for field in dataclasses.fields(Method)
+        if field.name != "seed"
+    }
     method = Method(**fields | ({} if shares_space else {"blends": ()}), seed=config.seed)
 
     seen = _without_gaps(_encode(encoder, source, embeddings[0], cache), source.classes)
@@ -82,18 +104,31 @@ def run(config: ConfigDict, workdir: epath.Path) -> dict[str, float]:
         tested = _encode(encoder, target, embeddings[1], cache)
         tags = sorted({tag for clip in target.train for tag in clip.tags})
         official = [np.flatnonzero([tag in clip.tags for clip in target.train]) for tag in tags]
-        results = protocols.across_datasets(dict(scorers(seen, recogniser.fitted)), tested, official, settings.splits)
+        results = protocols.across_datasets(
+            dict(scorers(seen, recogniser.fitted)), tested, official, settings.splits
+        )
         scores = recogniser.probabilities(protocols.score_all(recogniser.fitted, tested))
-        arrays |= {f"target/{k}": v for k, v in score_arrays(scores, target.train, target.classes).items()}
+        arrays |= {
+            f"target/{k}": v for k, v in score_arrays(scores, target.train, target.classes).items()
+        }
 
     metrics = _metrics(results, fitted_name, tested) | {"source/removed_classes": len(overlaps)}
-    chosen = {"rho": url.rho, "adaptation": url.adaptation, "blend": recogniser.fitted.blend, "converged": url.converged_}
+    chosen = {
+        "rho": url.rho,
+        "adaptation": url.adaptation,
+        "blend": recogniser.fitted.blend,
+        "converged": url.converged_,
+    }
     _LOG.info("Fitted with %s.", ", ".join(f"{name}={value}" for name, value in chosen.items()))
     write_record(workdir, zeroshot=recogniser.save(workdir, origin), recipe=recipe, finished=True)
     if hosts.is_lead():
-        write_json(workdir / "methods.json", {"top1": results, "removed": overlaps, "chosen": chosen})
-        write_arrays(workdir / "scores.npz", arrays | _placed(recogniser.fitted, tested, (target or source).classes))
-        write_json(workdir / "metrics.json", metrics)
+        write_json(
+            workdir / "methods.json", {"top1": results, "removed": overlaps, "chosen": chosen}
+        )
+        write_arrays(
+            workdir / "scores.npz",
+            arrays | _placed(recogniser.fitted, tested, (target or source).classes),
+        )
     return metrics
 
 
@@ -114,20 +149,26 @@ def _read(config: ConfigDict) -> tuple[Dataset, Dataset | None, dict[str, str]]:
     overlaps = find_overlaps(names, target.classes.names) if target else {}
     for name in filter(None, map(str.strip, config.zeroshot.exclude.split(";"))):
         if name not in names:
-            raise InputError(f"zeroshot.exclude: {name!r} is not a source class{suggest(name, names)}")
+            raise InputError(
+                f"zeroshot.exclude: {name!r} is not a source class{suggest(name, names)}"
+            )
         overlaps[name] = "zeroshot.exclude"
     if overlaps:
         listed = first_few([f"{name} ({reason})" for name, reason in overlaps.items()], 100)
         _LOG.info("Removed %d source classes that overlap the target's:%s", len(overlaps), listed)
     seen = _keep(source, [clip for clip in source.train if names[clip.labels[0]] not in overlaps])
     if len(seen.classes.names) < 2:
-        raise InputError("fewer than two source classes differ from the target's; use another source")
+        raise InputError(
+            "fewer than two source classes differ from the target's; use another source"
+        )
     return seen, target and _keep(target, target.val or target.train), overlaps
 
 
 def _keep(dataset: Dataset, clips: Sequence[Clip]) -> Dataset:
     """These clips as the whole dataset, with only the classes that they have."""
-    places = {label: place for place, label in enumerate(sorted({clip.labels[0] for clip in clips}))}
+    places = {
+        label: place for place, label in enumerate(sorted({clip.labels[0] for clip in clips}))
+    }
     names = dataset.classes.names
     origin = dataset.origins.get("val" if clips is dataset.val else "train", "")
     return dataclasses.replace(
@@ -147,9 +188,13 @@ def _spoken(rename: str, dataset: Dataset) -> list[str]:
     return [words.get(name, name) for name in dataset.classes.names]
 
 
-def _encode(encoder: Encoder, dataset: Dataset, embeddings: np.ndarray, cache: epath.Path) -> Labelled:
+def _encode(
+    encoder: Encoder, dataset: Dataset, embeddings: np.ndarray, cache: epath.Path
+) -> Labelled:
     """An unreadable video has no instances."""
-    videos = [np.zeros((0, 0)) if isinstance(v, VideoError) else v for v in encoder(dataset.train, cache)]
+    videos = [
+        np.zeros((0, 0)) if isinstance(v, VideoError) else v for v in encoder(dataset.train, cache)
+    ]
     branches = [dataset.branches.get(name, "") for name in dataset.classes.names]
     hops = np.unique(branches, return_inverse=True)[1] if all(branches) else None
     return Labelled(videos, np.array([clip.labels[0] for clip in dataset.train]), embeddings, hops)
@@ -158,15 +203,25 @@ def _encode(encoder: Encoder, dataset: Dataset, embeddings: np.ndarray, cache: e
 def _without_gaps(data: Labelled, classes: Classes) -> Labelled:
     rows = [row for row, frames in enumerate(data.videos) if len(frames)]
     if empty := [classes.names[c] for c in np.setdiff1d(data.labels, data.labels[rows])]:
-        raise InputError(f"these source classes have no readable video; add some, or list them in zeroshot.exclude:{first_few(empty)}")
+        raise InputError(
+            "these source classes have no readable video; add some, or list them in "
+            f"zeroshot.exclude:{first_few(empty)}"
+        )
     return data._replace(videos=[data.videos[row] for row in rows], labels=data.labels[rows])
 
 
 def _metrics(results: protocols.Results, fitted_name: str, tested: Labelled) -> dict[str, float]:
     metrics: dict[str, float] = {}
-    for name, suffix in [(fitted_name, "_transductive" * ("," in fitted_name)), (UNTRAINED, "_untrained")]:
+    for name, suffix in [
+        (fitted_name, "_transductive" * ("," in fitted_name)),
+        (UNTRAINED, "_untrained"),
+    ]:
         for protocol, values in results.get(name, {}).items():
-            key = "target/top1" + (f"_{protocol}" if protocol not in ("all", "unseen") else "") + suffix
+            key = (
+                "target/top1"
+                + (f"_{protocol}" if protocol not in ("all", "unseen") else "")
+                + suffix
+            )
             metrics[key] = float(np.mean(values))
             metrics |= {f"{key}_std": float(np.std(values, ddof=1))} if len(values) > 1 else {}
     unreadable = sum(not len(frames) for frames in tested.videos)
@@ -175,7 +230,9 @@ def _metrics(results: protocols.Results, fitted_name: str, tested: Labelled) -> 
 
 def _placed(fitted: Fitted, data: Labelled, classes: Classes) -> dict[str, np.ndarray]:
     """Up to a thousand videos, and the class prototypes, in the shared space, for the report."""
-    rows = [row for row, frames in enumerate(data.videos) if len(frames)][:: len(data.labels) // 1000 + 1]
+    rows = [row for row, frames in enumerate(data.videos) if len(frames)][
+        :: len(data.labels) // 1000 + 1
+    ]
     features = unit(fitted.pooling([data.videos[row] for row in rows]))
     videos, prototypes = fitted.url.space_.place(features, data.embeddings)
     return {

@@ -21,7 +21,9 @@ def make_bags(frames: np.ndarray, labels: np.ndarray, bags: int, seed: int = 0) 
     for label in np.unique(labels):
         own = labels == label
         with warnings.catch_warnings(action="ignore", category=ConvergenceWarning):  # still frames
-            assigned[own] += KMeans(min(bags, own.sum()), random_state=seed).fit_predict(frames[own])
+            assigned[own] += KMeans(min(bags, own.sum()), random_state=seed).fit_predict(
+                frames[own]
+            )
     return assigned
 
 
@@ -43,21 +45,31 @@ def bag_odds(
 
 
 def class_nearness(
-    videos: Sequence[np.ndarray], pool: np.ndarray, labels: np.ndarray, count: int, in_pool: bool = False
+    videos: Sequence[np.ndarray],
+    pool: np.ndarray,
+    labels: np.ndarray,
+    count: int,
+    in_pool: bool = False,
 ) -> np.ndarray:
     """NBNN: how much nearer each class is than the mean class, averaged over frames."""
     return _encode(functools.partial(_nearness, count=count), videos, pool, labels, in_pool)
 
 
 def _encode(
-    reduce: Callable[..., Array], videos: Sequence[np.ndarray], pool: np.ndarray, groups: np.ndarray, in_pool: bool
+    reduce: Callable[..., Array],
+    videos: Sequence[np.ndarray],
+    pool: np.ndarray,
+    groups: np.ndarray,
+    in_pool: bool,
 ) -> np.ndarray:
     """A tile of frames at a time against the whole pool."""
     lengths = np.array([len(frames) for frames in videos])
     frames = np.concatenate(videos, dtype=np.float32)
     owners = np.repeat(np.arange(len(videos), dtype=np.int32), lengths)
     tile = min(max(_TILE_VALUES // len(pool), 16), 1024, len(frames))
-    on_device = jax.device_put((pool.astype(np.float32), owners if in_pool else np.full(len(pool), -1), groups))
+    on_device = jax.device_put(
+        (pool.astype(np.float32), owners if in_pool else np.full(len(pool), -1), groups)
+    )
     sums = None
     for first in range(0, len(frames), tile):
         rows = np.minimum(np.arange(first, first + tile), len(frames) - 1)
@@ -70,7 +82,9 @@ def _encode(
     return sums / lengths[:, None].astype(np.float32)
 
 
-def _closeness(frames: Array, owners: Array, pool: Array, pool_owners: Array) -> Float[Array, "tile pool"]:
+def _closeness(
+    frames: Array, owners: Array, pool: Array, pool_owners: Array
+) -> Float[Array, "tile pool"]:
     """Minus the squared distance, but for a constant in each row that both encodings cancel."""
     closeness = 2 * jnp.matmul(frames, pool.T, precision="highest") - jnp.sum(pool**2, 1)
     return jnp.where(owners[:, None] == pool_owners, -jnp.inf, closeness)
@@ -78,7 +92,14 @@ def _closeness(frames: Array, owners: Array, pool: Array, pool_owners: Array) ->
 
 @functools.partial(jax.jit, static_argnames=("count", "neighbours"))
 def _odds(
-    frames: Array, owners: Array, pool: Array, pool_owners: Array, bags: Int[Array, "pool"], *, count: int, neighbours: int
+    frames: Array,
+    owners: Array,
+    pool: Array,
+    pool_owners: Array,
+    bags: Int[Array, "pool"],
+    *,
+    count: int,
+    neighbours: int,
 ) -> Array:
     values, places = jax.lax.top_k(_closeness(frames, owners, pool, pool_owners), neighbours + 1)
     rows = jnp.arange(len(frames))[:, None]
@@ -87,7 +108,13 @@ def _odds(
 
 @functools.partial(jax.jit, static_argnames="count")
 def _nearness(
-    frames: Array, owners: Array, pool: Array, pool_owners: Array, labels: Int[Array, "pool"], *, count: int
+    frames: Array,
+    owners: Array,
+    pool: Array,
+    pool_owners: Array,
+    labels: Int[Array, "pool"],
+    *,
+    count: int,
 ) -> Array:
     nearest = jax.ops.segment_max(_closeness(frames, owners, pool, pool_owners).T, labels, count).T
     present = jnp.isfinite(nearest)  # a class may have no video but the query's own

@@ -53,7 +53,14 @@ class Method:
 
     def pool(self, seen: Labelled, kind: str) -> tuple[Pooling, np.ndarray]:
         """A pooling fitted on the seen videos, and their own features under it."""
-        pooling = fit_pooling(kind, seen.videos, seen.labels, bags=self.bags, neighbours=self.neighbours, seed=self.seed)
+        pooling = fit_pooling(
+            kind,
+            seen.videos,
+            seen.labels,
+            bags=self.bags,
+            neighbours=self.neighbours,
+            seed=self.seed,
+        )
         return pooling, unit(pooling(seen.videos, are_seen=True))
 
     def estimator(self) -> URL:
@@ -76,7 +83,11 @@ class Fitted:
 
     def __call__(self, videos: Videos, embeddings: np.ndarray) -> np.ndarray:
         learned = self.url.decision_function(self.pooling(videos), embeddings)
-        return learned if self.blend is None else own_similarity(videos, embeddings) + self.blend * learned
+        return (
+            learned
+            if self.blend is None
+            else own_similarity(videos, embeddings) + self.blend * learned
+        )
 
 
 def fit_method(method: Method, seen: Labelled) -> Fitted:
@@ -94,7 +105,9 @@ def fit_method(method: Method, seen: Labelled) -> Fitted:
         column_classes=pooling.arrays.get("column_classes"),
     )
     url.set_params(rho=setting.rho, adaptation=setting.adaptation)
-    with warnings.catch_warnings(action="ignore", category=ConvergenceWarning):  # the run records it
+    with warnings.catch_warnings(
+        action="ignore", category=ConvergenceWarning
+    ):  # the run records it
         url.fit(features, seen.labels, seen.embeddings)
     return Fitted(pooling, url, setting.blend if method.blends else None)
 
@@ -109,15 +122,27 @@ def fit_rivals(method: Method, seen: Labelled) -> Iterator[tuple[str, Scorer]]:
             model = clone(method.estimator()).set_params(**changes)
             return model.fit(pooled[kind][1], labels, embeddings).space_
 
-    def scorer(space: Space, kind: str, adaptation: float = 0.0, transductive: bool = False, through: Callable = np.asarray) -> Scorer:
-        return lambda videos, unseen: compare(space, through(unit(pooled[kind][0](videos))), unseen, adaptation, transductive)
+    def scorer(
+        space: Space,
+        kind: str,
+        adaptation: float = 0.0,
+        transductive: bool = False,
+        through: Callable = np.asarray,
+    ) -> Scorer:
+        return lambda videos, unseen: compare(
+            space, through(unit(pooled[kind][0](videos))), unseen, adaptation, transductive
+        )
 
-    def both_settings(name: str, space: Space, kind: str, adaptation: float, through: Callable = np.asarray) -> Iterator[tuple[str, Scorer]]:
+    def both_settings(
+        name: str, space: Space, kind: str, adaptation: float, through: Callable = np.asarray
+    ) -> Iterator[tuple[str, Scorer]]:
         yield name, scorer(space, kind, adaptation, through=through)
         yield f"{name}, transductive", scorer(space, kind, _TABLE_ADAPTATION, True, through)
 
     bags = pooled["gmil"][1]
-    kernel = Nystroem(gamma=1.0, n_components=min(len(bags), 2000), random_state=method.seed).fit(bags)
+    kernel = Nystroem(gamma=1.0, n_components=min(len(bags), 2000), random_state=method.seed).fit(
+        bags
+    )
     rbf = baselines.eszsl(kernel.transform(bags), labels, embeddings)
     yield from both_settings("GMIL + ESZSL (RBF)", rbf, "gmil", 0.0, kernel.transform)
     for size, share in [("low", 4), ("high", 2)]:
@@ -135,4 +160,7 @@ def fit_rivals(method: Method, seen: Labelled) -> Iterator[tuple[str, Scorer]]:
     for readout in ("ridge", "centred", "paper"):
         yield f"Mean + URL, {readout} read-out", scorer(url("mean", readout=readout), "mean")
     yield "Mean + ESZSL", scorer(baselines.eszsl(pooled["mean"][1], labels, embeddings), "mean")
-    yield "Mean + ridge", scorer(baselines.regression(pooled["mean"][1], labels, embeddings), "mean")
+    yield (
+        "Mean + ridge",
+        scorer(baselines.regression(pooled["mean"][1], labels, embeddings), "mean"),
+    )

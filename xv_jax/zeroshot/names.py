@@ -25,9 +25,13 @@ def check_names(names: Sequence[str]) -> None:
     for name in names:
         words = " ".join(split_name(name))
         if not words or len(name) > MAX_NAME_LENGTH:
-            raise InputError(f"the class name {name[:40]!r} needs words, in at most {MAX_NAME_LENGTH} characters")
+            raise InputError(
+                f"the class name {name[:40]!r} needs words, in at most {MAX_NAME_LENGTH} characters"
+            )
         if words in seen:
-            raise InputError(f"the class name {name!r} repeats {seen[words]!r}; remove or reword one")
+            raise InputError(
+                f"the class name {name!r} repeats {seen[words]!r}; remove or reword one"
+            )
         seen[words] = name
 
 

@@ -42,17 +42,31 @@ def own_similarity(videos: Videos, embeddings: np.ndarray) -> np.ndarray:
 
 
 def fit_pooling(
-    kind: str, videos: Videos, labels: np.ndarray, *, bags: int = 5, neighbours: int = 200, seed: int = 0
+    kind: str,
+    videos: Videos,
+    labels: np.ndarray,
+    *,
+    bags: int = 5,
+    neighbours: int = 200,
+    seed: int = 0,
 ) -> Pooling:
     if kind == "mean":
         return Pooling(kind, {})
     frames = np.concatenate(videos)
     if kind == "fisher":
         return Pooling(kind, _fit_mixture(frames[:: len(frames) // _FISHER_SAMPLE + 1], seed))
-    groups, classes = np.repeat(labels, [len(video) for video in videos]), np.arange(labels.max() + 1)
+    groups, classes = (
+        np.repeat(labels, [len(video) for video in videos]),
+        np.arange(labels.max() + 1),
+    )
     if kind == "gmil":
         groups, classes = make_bags(frames, groups, bags, seed), np.repeat(classes, bags)
-    kept = {"pool": frames, "groups": groups, "column_classes": classes, "neighbours": np.array(neighbours)}
+    kept = {
+        "pool": frames,
+        "groups": groups,
+        "column_classes": classes,
+        "neighbours": np.array(neighbours),
+    }
     return Pooling(kind, kept)
 
 
@@ -61,7 +75,9 @@ def _fit_mixture(frames: np.ndarray, seed: int) -> dict[str, np.ndarray]:
     from sklearn.mixture import GaussianMixture
 
     pca = PCA(min(_FISHER_WIDTH, *frames.shape), random_state=seed).fit(frames)
-    mixture = GaussianMixture(min(_FISHER_PARTS, len(frames)), covariance_type="diag", random_state=seed)
+    mixture = GaussianMixture(
+        min(_FISHER_PARTS, len(frames)), covariance_type="diag", random_state=seed
+    )
     mixture.fit(pca.transform(frames).astype(np.float64))
     return {
         "centre": pca.mean_,
@@ -73,11 +89,18 @@ def _fit_mixture(frames: np.ndarray, seed: int) -> dict[str, np.ndarray]:
 
 
 def _fisher_vector(
-    frames: np.ndarray, centre: np.ndarray, axes: np.ndarray, weights: np.ndarray, means: np.ndarray, deviations: np.ndarray
+    frames: np.ndarray,
+    centre: np.ndarray,
+    axes: np.ndarray,
+    weights: np.ndarray,
+    means: np.ndarray,
+    deviations: np.ndarray,
 ) -> np.ndarray:
     """The improved Fisher vector (Perronnin et al., 2010)."""
     offsets = (((frames - centre) @ axes.T)[:, None] - means) / deviations
     logits = np.log(weights) - np.log(deviations).sum(-1) - np.sum(offsets**2, -1) / 2
     shares = np.exp(logits - np.logaddexp.reduce(logits, axis=1, keepdims=True)) / np.sqrt(weights)
-    vector = np.einsum("fk,mfkd->mkd", shares, np.stack([offsets, (offsets**2 - 1) / np.sqrt(2)])).ravel()
+    vector = np.einsum(
+        "fk,mfkd->mkd", shares, np.stack([offsets, (offsets**2 - 1) / np.sqrt(2)])
+    ).ravel()
     return unit(np.sign(vector) * np.sqrt(np.abs(vector)))

@@ -37,11 +37,17 @@ def across_datasets(
     """All of the target's classes (on each `official` set of rows), random halves, and 20."""
     classes = len(target.embeddings)
     tests = {
-        "all": [Labelled([target.videos[row] for row in rows], target.labels[rows], target.embeddings) for rows in official] or [target]
+        "all": [
+            Labelled([target.videos[row] for row in rows], target.labels[rows], target.embeddings)
+            for rows in official
+        ]
+        or [target]
     }
     for name, count in [("half", classes // 2), (str(_FEW), _FEW)]:
         if 2 <= count < classes:
-            tests[name] = [target.only(random_classes(classes, count, split)) for split in range(splits)]
+            tests[name] = [
+                target.only(random_classes(classes, count, split)) for split in range(splits)
+            ]
     return {
         method: {name: [top1(scorer, test) for test in own] for name, own in tests.items()}
         for method, scorer in scorers.items()

@@ -45,7 +45,9 @@ class Recogniser:
             raise result
         return result
 
-    def predict_clips(self, clips: Sequence[Clip], classes: Sequence[str]) -> list[list[Prediction] | VideoError]:
+    def predict_clips(
+        self, clips: Sequence[Clip], classes: Sequence[str]
+    ) -> list[list[Prediction] | VideoError]:
         """As `predict` for many clips. Each answer is independent of the other clips."""
         if isinstance(classes, str):
             raise InputError(f"classes is the one string {classes!r}; give a list of names")
@@ -53,9 +55,16 @@ class Recogniser:
         embeddings = embed_names(self.embedder, classes, cache)
         videos = self.encoder(clips, cache)
         readable = [video for video in videos if not isinstance(video, VideoError)]
-        rows = iter(self.probabilities((self.fitted or own_similarity)(readable, embeddings)) if readable else ())
+        rows = iter(
+            self.probabilities((self.fitted or own_similarity)(readable, embeddings))
+            if readable
+            else ()
+        )
         names = Classes({"class": list(classes)})
-        return [video if isinstance(video, VideoError) else ranked(next(rows), names) for video in videos]
+        return [
+            video if isinstance(video, VideoError) else ranked(next(rows), names)
+            for video in videos
+        ]
 
     def probabilities(self, similarities: np.ndarray) -> np.ndarray:
         is_learned = self.fitted is not None and self.fitted.blend is None
@@ -86,8 +95,10 @@ class Recogniser:
         }
 
 
-def load_zero_shot(run: Location | None = None, *, encoder: str = SIGLIP, frames: int | None = None) -> Recogniser:
-    """The model of a zero-shot run; or, with no run, a SigLIP `encoder` that sees `frames` frames."""
+def load_zero_shot(
+    run: Location | None = None, *, encoder: str = SIGLIP, frames: int | None = None
+) -> Recogniser:
+    """A zero-shot run's model; or, with no run, a SigLIP `encoder` that sees `frames` frames."""
     hosts.cache_compilations()
     if run is None:
         frames = base().zeroshot.frames if frames is None else frames
@@ -104,14 +115,20 @@ def load_zero_shot(run: Location | None = None, *, encoder: str = SIGLIP, frames
     workdir = absolute(run)
     record = read_record(workdir).get("zeroshot")
     if record is None:
-        raise InputError(f"{run} is not a finished zero-shot run; for a trained one, use xv-jax predict")
+        raise InputError(
+            f"{run} is not a finished zero-shot run; for a trained one, use xv-jax predict"
+        )
     model = Model.from_json(record["encoder"])
     if record["weights"] is None:
         params = read_arrays(workdir / "encoder.npz")
     else:
         params = Backbone(weights=record["weights"]).initial(model)
         if digest(params) != record["digest"]:
-            raise InputError(f"{record['weights']} has changed since {run} was fitted; fit it again")
+            raise InputError(
+                f"{record['weights']} has changed since {run} was fitted; fit it again"
+            )
     url = URL.load(workdir / "url.npz").set_params(transductive=False)
     pooling = Pooling(record["pooling"], read_arrays(workdir / "pooling.npz"))
-    return Recogniser(Encoder(model, params), record["names"], Fitted(pooling, url, record["blend"]))
+    return Recogniser(
+        Encoder(model, params), record["names"], Fitted(pooling, url, record["blend"])
+    )

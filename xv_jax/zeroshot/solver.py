@@ -84,7 +84,11 @@ def fit_url(
     if rank < 1 or iterations < 1:
         raise InputError(f"rank is {rank} and iterations is {iterations}; both must be at least 1")
     features, labels, class_embeddings = check_samples(features, labels, class_embeddings)
-    for name, values in [("features", features), ("class_embeddings", class_embeddings), ("eta", eta)]:
+    for name, values in [
+        ("features", features),
+        ("class_embeddings", class_embeddings),
+        ("eta", eta),
+    ]:
         if not isinstance(values, jax.core.Tracer) and not np.min(np.asarray(values)) >= 0:
             raise InputError(
                 f"{name} has negative values, which multiplicative updates cannot fit; shift "
@@ -111,15 +115,23 @@ def fit_url(
 def check_matrix(values: Any, name: str) -> Any:
     """A finite, non-empty matrix. The values of a traced one cannot be looked at."""
     try:
-        matrix: Any = values if isinstance(values, jax.Array) else np.asarray(values, float if np.asarray(values).dtype.kind != "f" else None)
+        matrix: Any = (
+            values
+            if isinstance(values, jax.Array)
+            else np.asarray(values, float if np.asarray(values).dtype.kind != "f" else None)
+        )
     except (ValueError, TypeError):
         raise InputError(f"{name} must be a matrix of numbers") from None
     if matrix.ndim != 2 or matrix.size == 0:
-        raise InputError(f"{name} has shape {matrix.shape}; it must be a matrix with a row for each item")
+        raise InputError(
+            f"{name} has shape {matrix.shape}; it must be a matrix with a row for each item"
+        )
     if not isinstance(matrix, jax.core.Tracer):
         bad = np.flatnonzero(~np.isfinite(np.asarray(matrix)).all(axis=1))
         if len(bad):
-            raise InputError(f"{name} has NaN or infinity in row {bad[0]}; remove or repair that row")
+            raise InputError(
+                f"{name} has NaN or infinity in row {bad[0]}; remove or repair that row"
+            )
     return matrix
 
 
@@ -135,7 +147,8 @@ def check_labels(labels: Any, samples: int, classes: int) -> Any:
         low, high = np.asarray(labels).min(), np.asarray(labels).max()
         if low < 0 or high >= classes:
             raise InputError(
-                f"labels run from {low} to {high}, but must index the {classes} class embeddings, from 0"
+                f"labels run from {low} to {high}, but must index the {classes} class "
+                "embeddings, from 0"
             )
     return labels
 
@@ -146,10 +159,13 @@ def check_samples(features: Any, labels: Any, class_embeddings: Any) -> tuple[An
     return features, check_labels(labels, len(features), len(class_embeddings)), class_embeddings
 
 
-def _random_start(features: Array, embeddings: Array, mask: Array, rank: int, seed: Array) -> Factors:
+def _random_start(
+    features: Array, embeddings: Array, mask: Array, rank: int, seed: Array
+) -> Factors:
     sizes = features.shape[1], embeddings.shape[1], len(features)
     visual, semantic, codes = jnp.split(
-        jax.random.uniform(jax.random.key(seed), (sum(sizes), rank), features.dtype), np.cumsum(sizes)[:2]
+        jax.random.uniform(jax.random.key(seed), (sum(sizes), rank), features.dtype),
+        np.cumsum(sizes)[:2],
     )
     # The n-th sample in the mask gets the n-th row, as it would in a fit without the others.
     return Factors(visual, semantic, codes[jnp.cumsum(mask) - 1])
@@ -177,7 +193,9 @@ def _solve(
     valid = (features >= 0).all() & (embeddings >= 0).all() & (eta is None or eta >= 0)
     valid &= (labels >= 0).all() & (labels < len(embeddings)).all()
     start = initial or _random_start(features, embeddings, mask, rank, seed)
-    start = Factors(start[0].astype(dtype), start[1].astype(dtype), start[2].astype(dtype) * mask[:, None])
+    start = Factors(
+        start[0].astype(dtype), start[1].astype(dtype), start[2].astype(dtype) * mask[:, None]
+    )
 
     if eta is not None:
         side = tile_side(samples)
@@ -186,7 +204,13 @@ def _solve(
             return jnp.pad(rows, [(0, -samples % side)] + [(0, 0)] * (rows.ndim - 1))
 
         divergence = Divergence(
-            pad(features), pad(labels), embeddings, pad(mask), side=side, affinity=affinity, max_pairs=max_pairs
+            pad(features),
+            pad(labels),
+            embeddings,
+            pad(mask),
+            side=side,
+            affinity=affinity,
+            max_pairs=max_pairs,
         )
     visual_energy = jnp.sum(features**2, 1) @ mask
     semantic_energy = jnp.sum(embeddings**2, 1)[labels] @ mask
@@ -203,7 +227,9 @@ def _solve(
         up, down = from_visual + from_classes[labels], codes @ (visual_gram + semantic_gram)
         # The squared errors, expanded into products that the update needs anyway.
         visual_loss = visual_energy - 2 * jnp.sum(from_visual * codes) + jnp.sum(visual_gram * gram)
-        semantic_loss = semantic_energy - 2 * jnp.sum(from_classes * by_class) + jnp.sum(semantic_gram * gram)
+        semantic_loss = (
+            semantic_energy - 2 * jnp.sum(from_classes * by_class) + jnp.sum(semantic_gram * gram)
+        )
         total, spread = visual_loss + semantic_loss, jnp.zeros((), dtype)
         if eta is not None:
             spread, more_up, more_down = divergence(pad(codes))
@@ -213,7 +239,9 @@ def _solve(
 
         now = fit.iterations
         values = total, spread, visual_loss, semantic_loss
-        curves = Curves(*(curve.at[now].set(v) for curve, v in zip(fit.curves, values, strict=True)))
+        curves = Curves(
+            *(curve.at[now].set(v) for curve, v in zip(fit.curves, values, strict=True))
+        )
         change = jnp.abs(curves.total[jnp.maximum(now - _WINDOW, 0)] - total)
         noise = 1e-5 * (visual_energy + semantic_energy)  # of the expansion above
         diverged = ~jnp.isfinite(total + codes.sum()) | (total > 2 * curves.total[0] + noise)
@@ -224,4 +252,6 @@ def _solve(
         return (fit.iterations < iterations) & ~fit.converged & ~fit.diverged
 
     blank = Curves(*[jnp.full(iterations, jnp.nan, dtype)] * 4)
-    return jax.lax.while_loop(goes_on, iterate, Fit(start, blank, jnp.int32(0), jnp.array(False), ~valid))
+    return jax.lax.while_loop(
+        goes_on, iterate, Fit(start, blank, jnp.int32(0), jnp.array(False), ~valid)
+    )

@@ -34,9 +34,11 @@ class Space(NamedTuple):
 
 
 def similarity(queries: np.ndarray, prototypes: np.ndarray, compare: str) -> np.ndarray:
-    """Higher is nearer. The paper's Eq. 21 and 23 print the largest distance; it means the least."""
+    """Higher is nearer. The paper's Eq. 21 and 23 print argmax of a distance for argmin."""
     if compare == "euclidean":
-        return 2 * queries @ prototypes.T - np.sum(prototypes**2, 1) - np.sum(queries**2, 1)[:, None]
+        return (
+            2 * queries @ prototypes.T - np.sum(prototypes**2, 1) - np.sum(queries**2, 1)[:, None]
+        )
     return unit(queries) @ (unit(prototypes) if compare == "cosine" else prototypes).T
 
 
@@ -50,7 +52,10 @@ class Seen:
         self.labels = labels
         self.visual_mean = centre * features.mean(axis=0)
         self.semantic_mean = centre * (self.counts @ embeddings / len(labels))
-        self.features, self.embeddings = features - self.visual_mean, embeddings - self.semantic_mean
+        self.features, self.embeddings = (
+            features - self.visual_mean,
+            embeddings - self.semantic_mean,
+        )
 
     def by_class(self, rows: np.ndarray) -> np.ndarray:
         """The sum of each class's rows."""
@@ -60,7 +65,9 @@ class Seen:
 
     def space(self, visual_map: np.ndarray, semantic_map: np.ndarray, compare: str) -> Space:
         anchors = self.features[:: -(-len(self.features) // _ANCHORS)] @ visual_map
-        return Space(self.visual_mean, visual_map, self.semantic_mean, semantic_map, anchors, compare)
+        return Space(
+            self.visual_mean, visual_map, self.semantic_mean, semantic_map, anchors, compare
+        )
 
 
 def procrustes(products: np.ndarray, cut: float = 0.0) -> np.ndarray:

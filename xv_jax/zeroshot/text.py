@@ -36,12 +36,17 @@ def embed_names(embedder: str, names: Sequence[str], cache: epath.Path) -> np.nd
     checkpoint = Checkpoint(embedder)
     if checkpoint.config.get("model_type") != "siglip":
         raise InputError(f"{embedder} has no text tower; use a SigLIP checkpoint or word vectors")
-    versions = [(str(file.resolve()), file.stat().st_size, file.stat().st_ctime_ns) for file in checkpoint.files]
+    versions = [
+        (str(file.resolve()), file.stat().st_size, file.stat().st_ctime_ns)
+        for file in checkpoint.files
+    ]
     stored = compute_once(
         cache,
         {"text tower": versions, "prompts": PROMPTS},
         [" ".join(split_name(name)) for name in names],
-        lambda phrases: encode_texts(checkpoint, [[prompt.format(p) for prompt in PROMPTS] for p in phrases]),
+        lambda phrases: encode_texts(
+            checkpoint, [[prompt.format(p) for prompt in PROMPTS] for p in phrases]
+        ),
         "Reading names",
         key=lambda phrase: hashlib.blake2b(ascii(phrase).encode(), digest_size=16).digest(),
     )
@@ -52,7 +57,9 @@ def encode_texts(checkpoint: Checkpoint, groups: Sequence[Sequence[str]]) -> Ite
     """The tower's outputs for each group of texts, which are in lower case without punctuation."""
     tower = convert_text(checkpoint, checkpoint.config, str(checkpoint.folder))
     architecture = tower.architecture
-    layers = functools.partial(Layers, Compute(), epsilon=architecture.epsilon, activation=architecture.activation)
+    layers = functools.partial(
+        Layers, Compute(), epsilon=architecture.epsilon, activation=architecture.activation
+    )
     network = Network(lambda rngs: TextTower(layers(rngs), **architecture.options))
     encode = jax.jit(lambda params, ids: network.bind(params)(ids))
     params = jax.device_put(tower.params)

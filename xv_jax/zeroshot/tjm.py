@@ -9,7 +9,9 @@ _ROUNDS = 10
 _KEPT_VARIANCE = 0.99
 
 
-def tjm(source: np.ndarray, target: np.ndarray, strength: float, kept: float = _KEPT_VARIANCE) -> np.ndarray:
+def tjm(
+    source: np.ndarray, target: np.ndarray, strength: float, kept: float = _KEPT_VARIANCE
+) -> np.ndarray:
     """The map [width, dimensions] that matches the two sets' means and reweights the source.
 
     With a linear kernel K = X X^T, the samples' coefficients A act only through the map
@@ -22,7 +24,9 @@ def tjm(source: np.ndarray, target: np.ndarray, strength: float, kept: float = _
     basis = axes[values > 1e-5 * values[0]].T
     samples = samples @ basis
     count = len(source)
-    gap = (samples[:count].mean(axis=0) - samples[count:].mean(axis=0)) / np.sqrt(1 / count + 1 / len(target))
+    gap = (samples[:count].mean(axis=0) - samples[count:].mean(axis=0)) / np.sqrt(
+        1 / count + 1 / len(target)
+    )
     centred = samples - samples.mean(axis=0)
     scatter = centred.T @ centred
     shares = np.cumsum(np.linalg.eigvalsh(scatter)[::-1]) / np.trace(scatter)

@@ -64,21 +64,35 @@ def choose_setting(
     folds = hop_folds(embeddings, hops)
     fitted = np.stack([fit for fit, _ in folds])
     # A held-out class must not have bags of its own among the features.
-    columns = np.ones((len(folds), features.shape[1]), bool) if column_classes is None else fitted[:, column_classes]
+    columns = (
+        np.ones((len(folds), features.shape[1]), bool)
+        if column_classes is None
+        else fitted[:, column_classes]
+    )
     spaces = model.fit_many(features, labels, embeddings, fitted[:, labels], choices[0], columns)
 
     accuracy = np.zeros((len(settings), len(embeddings)))
     for (fit, held), visible, by_rho in zip(folds, columns, spaces, strict=True):
         rows, rivals = held[labels], np.flatnonzero(~fit)  # the unused hop's names compete too
         queries, truth = unit(features[rows]) * visible, labels[rows]
-        for (rho, space), adaptation in itertools.product(zip(choices[0], by_rho, strict=True), choices[1]):
+        for (rho, space), adaptation in itertools.product(
+            zip(choices[0], by_rho, strict=True), choices[1]
+        ):
             if space is None:
                 continue
-            learned = compare(space, queries, unit(embeddings[rivals]), adaptation, model.transductive)
+            learned = compare(
+                space, queries, unit(embeddings[rivals]), adaptation, model.transductive
+            )
             for blend in choices[2]:
-                scores = learned if own_similarity is None else own_similarity[rows][:, rivals] + blend * learned
+                scores = (
+                    learned
+                    if own_similarity is None
+                    else own_similarity[rows][:, rivals] + blend * learned
+                )
                 hits = np.bincount(truth, rivals[scores.argmax(axis=1)] == truth, len(embeddings))
-                accuracy[settings.index(Setting(rho, adaptation, blend))] += hits / np.bincount(labels)
+                accuracy[settings.index(Setting(rho, adaptation, blend))] += hits / np.bincount(
+                    labels
+                )
 
     gains = accuracy - accuracy[0]
     errors = gains.std(axis=1, ddof=1) / np.sqrt(len(embeddings))

@@ -15,31 +15,45 @@ from xv_jax.zeroshot.spaces import unit
 def embed_with_words(path: Path, names: Sequence[str]) -> np.ndarray:
     """The unit-norm sum of each name's word vectors. Only the needed ones are kept in memory."""
     words = {word for name in names for word in split_name(name)}
-    spellings = {word: [form.encode() for form in (word, word.capitalize(), word.upper())] for word in words}
+    spellings = {
+        word: [form.encode() for form in (word, word.capitalize(), word.upper())] for word in words
+    }
     found = _read(path, {form for forms in spellings.values() for form in forms})
     vectors = {}
     for word, forms in spellings.items():
-        vectors |= {word: found[form] for form in reversed(forms) if form in found}
+        if known := [found[form] for form in forms if form in found]:
+            vectors[word] = known[0]
 
     # Google's vectors leave out the commonest words.
-    needed = {name: [w for w in split_name(name) if w in vectors or w not in FILLERS] or split_name(name) for name in names}
-    unknown = [f"{word!r} in {name!r}" for name in names for word in needed[name] if word not in vectors]
+    needed = {
+        name: [w for w in split_name(name) if w in vectors or w not in FILLERS] or split_name(name)
+        for name in names
+    }
+    unknown = [
+        f"{word!r} in {name!r}" for name in names for word in needed[name] if word not in vectors
+    ]
     if unknown:
         raise InputError(
             f"{path} lacks words of the class names. Reword them (in a config, as "
             f'zeroshot.rename="Skijet=jet ski;..."):{first_few(unknown, 30)}'
         )
-    return unit(np.stack([np.sum([vectors[word] for word in needed[name]], axis=0) for name in names]))
+    return unit(
+        np.stack([np.sum([vectors[word] for word in needed[name]], axis=0) for name in names])
+    )
 
 
 def _read(path: Path, wanted: set[bytes]) -> dict[bytes, np.ndarray]:
     """Binary if the name has `.bin`, and otherwise text, with or without word2vec's header."""
     try:
         with gzip.open(path) if path.suffix == ".gz" else path.open("rb") as file:
-            rows = _binary_rows(file, wanted) if ".bin" in path.suffixes else _text_rows(file, wanted)  # type: ignore[arg-type]
+            rows = (
+                _binary_rows(file, wanted) if ".bin" in path.suffixes else _text_rows(file, wanted)
+            )  # type: ignore[arg-type]
             return dict(reversed(list(rows)))
     except (ValueError, EOFError, gzip.BadGzipFile) as error:
-        raise InputError(f"{path} is not a whole word2vec or GloVe file ({error}); fetch it again") from None
+        raise InputError(
+            f"{path} is not a whole word2vec or GloVe file ({error}); fetch it again"
+        ) from None
 
 
 def _text_rows(file: IO[bytes], wanted: set[bytes]) -> Iterator[tuple[bytes, np.ndarray]]:

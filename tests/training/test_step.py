@@ -1,0 +1,147 @@
+import jax
+import numpy as np
+import optax
+import pytest
+from jax.sharding import AbstractMesh, Mesh, NamedSharding
+from scipy import ndimage
+from scipy.special import expit, log_softmax
+
+from xv_jax import cross_view_loss
+from xv_jax.crossview.objective import CrossView
+from xv_jax.models.architecture import NAMED
+from xv_jax.models.network import classifier
+from xv_jax.models.transformer import Compute
+from xv_jax.runtime.hosts import AXIS
+from xv_jax.training.jitter import jitter
+from xv_jax.training.objective import Classification, Head, cross_entropy
+from xv_jax.training.step import Schedule, State, make_step
+
+HEADS = {"source": Head((5,)), "target": Head((3,))}
+
+
+def rows(count, shape, classes, seed=0):
+    rng = np.random.default_rng(seed)
+    return {
+        "pixels": rng.integers(0, 256, (count, *shape), np.uint8),
+        "labels": np.eye(classes, dtype=bool)[rng.integers(classes, size=count)],
+        "teacher": rng.normal(size=(count, 6)).astype(np.float32),
+        "flip": np.zeros(count, bool),
+        "angle": np.zeros(count, np.float32),
+        "colour": np.ones((count, 3), np.float32),
+        "skipped": np.zeros(count, np.float32),
+    }
+
+
+def build(name, shape, compute, optimizer, mesh):
+    network = classifier(NAMED[name], shape, {"source": 5, "target": 3}, compute)
+    objective = Classification(network, HEADS, extra=CrossView(0.5, 0.75, 200.0))
+    return network, make_step(objective, optimizer, mesh)
+
+
+@pytest.mark.parametrize("devices", [1, 4])
+def test_any_number_of_devices_gives_the_unsharded_loss_and_gradient(devices):
+    shape, optimizer = (2, 32, 32, 3), optax.sgd(1.0)
+    mesh = Mesh(jax.devices("cpu")[:devices], (AXIS,))
+    network, step = build("vivit_micro", shape, Compute(), optimizer, mesh)
+    params = jax.tree.map(np.array, network.initial(0))
+    batch = {"source": rows(8, shape, 5), "target": rows(8, shape, 3, seed=1)}
+
+    def plain(params):
+        module = network.bind(params)
+        encoded = {view: module(own["pixels"]) for view, own in batch.items()}
+        maps, features = (
+            [e.log_attention for e in encoded.values()],
+            [own["teacher"] for own in batch.values()],
+        )
+        return cross_view_loss(*maps, *features, weight=0.5) - sum(
+            (jax.nn.log_softmax(module.heads[view](encoded[view].features)) * own["labels"])
+            .sum(1)
+            .mean()
+            for view, own in batch.items()
+        )
+
+    loss, gradients = jax.jit(jax.value_and_grad(plain))(params)
+    given = jax.device_put(
+        State(jax.tree.map(jax.numpy.array, params), optimizer.init(params)),
+        NamedSharding(mesh, jax.P()),
+    )
+    state, metrics = step(given, {"scale": 1.0}, batch, np.zeros(devices))
+    assert metrics["loss"] == pytest.approx(float(loss), rel=1e-5)
+    for name, gradient in gradients.items():
+        np.testing.assert_allclose(
+            params[name] - state.params[name], gradient, rtol=1e-3, atol=2e-4, err_msg=name
+        )
+    assert all(leaf.is_deleted() for leaf in jax.tree.leaves(given))
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(("platform", "kernel"), [("tpu", "tpu"), ("cuda", "portable")])
+def test_the_vit_b_step_lowers_for_64_devices(platform, kernel):
+    """cuDNN itself cannot be lowered without a GPU."""
+    shape, mesh = (16, 224, 224, 3), AbstractMesh((64,), (AXIS,))
+    optimizer = Schedule(100, 128).transformation()
+    network, step = build("vivit_base", shape, Compute("bfloat16", kernel), optimizer, mesh)
+
+    def abstract(tree, count=None):
+        sharding = NamedSharding(mesh, jax.P(AXIS) if count else jax.P())
+        return jax.tree.map(
+            lambda x: jax.ShapeDtypeStruct(
+                (count, *x.shape[1:]) if count else x.shape, x.dtype, sharding=sharding
+            ),
+            tree,
+        )
+
+    state = abstract(State(network.shapes, jax.eval_shape(optimizer.init, network.shapes)))
+    batch = abstract({"source": rows(1, shape, 5), "target": rows(1, shape, 3)}, 128)
+    arguments = (
+        state,
+        abstract({"scale": np.float32(1)}),
+        batch,
+        abstract(np.zeros(1, np.float32), 64),
+    )
+    exported = jax.export.export(step, platforms=[platform])(*arguments)
+    text = exported.mlir_module()
+    assert exported.nr_devices == 64
+    assert "all_gather" in text
+    assert ("tpu_custom_call" in text) == (platform == "tpu")
+    assert ("1569x1569" in text) == (kernel == "portable")
+
+
+@pytest.mark.slow
+def test_a_full_size_vit_b_step_runs():
+    shape, optimizer = (16, 224, 224, 3), optax.sgd(1e-3)
+    mesh = Mesh(jax.devices()[:1], (AXIS,))
+    network, step = build("vivit_base", shape, Compute.for_platform(), optimizer, mesh)
+    params = network.initial(0)
+    before = np.array(params["backbone.embed.kernel"])
+    batch = {"source": rows(1, shape, 5), "target": rows(1, shape, 3, seed=1)}
+    state, metrics = step(State(params, optimizer.init(params)), {"scale": 0.1}, batch, np.zeros(1))
+    assert metrics["loss/source"] == pytest.approx(np.log(5), abs=0.7)
+    assert 0 < np.abs(state.params["backbone.embed.kernel"] - before).max() < 1
+
+
+def test_cross_entropy_of_groups_and_of_many_labels():
+    logits, labels = np.array([[1.0, 2, 0, -1, 3]]), np.array([[0.0, 1, 0, 1, 0]])
+    groups = -log_softmax(logits[0, :2])[1] - log_softmax(logits[0, 2:])[1]
+    assert cross_entropy(logits, labels, Head((2, 3)), 0) == pytest.approx(groups)
+    many = -np.log(np.where(labels, expit(logits), expit(-logits))).sum()
+    assert cross_entropy(logits, labels, Head((5,), multi_label=True), 0.1) == pytest.approx(many)
+
+
+def test_the_rate_warms_up_and_follows_a_cosine():
+    rate = Schedule(110, 4, learning_rate=2.0, warmup=1 / 11).rate()
+    np.testing.assert_allclose([rate(step) for step in (10, 60, 110)], [2, 1, 0], atol=1e-6)
+    assert 0 < rate(0) < rate(5) < 2
+
+
+def test_jitter_flips_rotates_and_recolours_as_scipy_would():
+    batch = rows(4, (2, 9, 9, 3), 2)
+    batch["flip"][0], batch["angle"][1], batch["colour"][2:] = True, 0.4, [[0.5, 1, 1], [1, 1, 0]]
+    found, pixels = jitter(batch, rotate=True), batch["pixels"].astype(float)
+    turned = ndimage.rotate(
+        pixels[1], np.degrees(0.4), (1, 2), reshape=False, order=1, mode="nearest"
+    )
+    grey = np.repeat(pixels[3] @ [[0.299], [0.587], [0.114]], 3, axis=-1)
+    np.testing.assert_allclose(
+        found, [pixels[0, :, :, ::-1], turned, pixels[2] / 2, grey], atol=0.01
+    )

@@ -1,0 +1,1 @@
+"""Benchmarks and sweeps. Besides the tests, only these import peer libraries."""

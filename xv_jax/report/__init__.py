@@ -1,0 +1,1 @@
+"""Plots, attention overlays and the HTML page, from saved arrays alone."""
