@@ -16,9 +16,11 @@ def get_config(variant: str = "") -> ConfigDict:
     config.data_dir = "data/ixmas"
     config.source.dataset, config.target.dataset = "ixmas_side", "ixmas_top"
     use_small_models(config)
-    config.clip.update(seconds=0.0, squash=True)
-    config.augment.update(zoom=0.8, rotate=180.0)
-    config.train.update(steps=1200, batch_size=32, checkpoint_every=500, validate_every=500)
+    config.model.patch = config.teacher.patch = 4
+    config.teacher.steps = 1000
+    config.clip.update(frames=12, size=16, seconds=0.0, squash=True)
+    config.augment.update(zoom=0.8, rotate=20.0, flip=False)
+    config.train.update(steps=3000, checkpoint_every=500, validate_every=500)
     if variant == "paper":
         use_paper_loss(config)
     return config

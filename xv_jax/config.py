@@ -191,7 +191,7 @@ def use_small_models(config: ConfigDict) -> None:
     config.clip.update(frames=8, size=48)
     config.model.update(name="vivit_micro", weights="", heads=0, patch=8, motion=True)
     config.teacher.update(name="swin_micro", weights="", steps=500, motion=True)
-    config.train.update(optimizer="adamw", learning_rate=2e-3)
+    config.train.update(optimizer="adamw", learning_rate=1e-3)
 
 
 def shrink_to_trial(config: ConfigDict) -> None:

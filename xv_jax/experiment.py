@@ -45,7 +45,7 @@ def run_experiment(
     hosts.cache_compilations()
     show_messages(hosts.is_lead())
     folder, config = absolute(workdir), config.copy_and_resolve_references()
-    with claim(folder):
+    with hosts.explain_lost_hosts(), claim(folder):
         if any(view.dataset.startswith("demo") for view in views):
             from xv_jax.demo.videos import render_once
 

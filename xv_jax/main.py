@@ -2,6 +2,7 @@
 
 import argparse
 import os
+import signal
 import sys
 from collections.abc import Sequence
 
@@ -65,6 +66,7 @@ def _run(flags: argparse.Namespace, words: Sequence[str]) -> None:
     from xv_jax.runtime.console import print_metrics
 
     hosts.join_hosts(flags.coordinator, flags.hosts, flags.host_index)
+    signal.signal(signal.SIGTERM, signal.default_int_handler)  # so that every stage saves its work
     metrics = run_experiment(
         config, flags.workdir or os.path.join("runs", name), control=flags.control
     )

@@ -1,6 +1,7 @@
 """Interruptions, other machines, and whatever else must not cost a result."""
 
 import json
+import re
 import shutil
 import signal
 import socket
@@ -188,7 +189,9 @@ def test_sigterm_to_one_host_saves_on_all_and_a_dead_host_ends_the_other(colours
     wait_for(lead, "Step ")
     other.kill()
     other.communicate()
-    assert "another host" in finish(lead, status=1)
+    # Ours if the next collective fails, and JAX's own if its heartbeat notices first.
+    assert re.search("another (host|task died)", lead.communicate(timeout=200)[0])
+    assert lead.returncode
     assert steps(tmp_path) == [saved]
 
 

@@ -3,6 +3,10 @@
 import collections
 import dataclasses
 import logging
+import multiprocessing
+import os
+import signal
+import threading
 import zlib
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any
@@ -163,7 +167,7 @@ def batches(
     rows = numbers.map(_Rows(samplers, paired))
     if loading.processes:
         whole = rows.batch(local).to_iter_dataset(grain.ReadOptions(0, 0))
-        return whole.mp_prefetch(grain.MultiprocessingOptions(loading.processes, 1))
+        return whole.mp_prefetch(grain.MultiprocessingOptions(loading.processes, 1), _follow_parent)
     # A thread hands over several rows at once, so that small clips do not drown in handovers.
     group = max(
         d for d in range(1, 9) if local % d == 0 and (d == 1 or d * clip_format.size <= 1024)
@@ -174,6 +178,19 @@ def batches(
         .to_iter_dataset(ahead)
         .batch(local // group, batch_fn=_stack)
     )
+
+
+def _follow_parent(index: int, count: int) -> None:
+    """A decoding process leaves signals to the trainer, which saves first, and ends with it."""
+    for number in (signal.SIGINT, signal.SIGTERM):
+        signal.signal(number, signal.SIG_IGN)
+
+    def watch() -> None:
+        if parent := multiprocessing.parent_process():
+            parent.join()
+            os._exit(1)
+
+    threading.Thread(target=watch, daemon=True).start()
 
 
 def _stack(groups: Sequence[list[dict[str, Row]]]) -> dict[str, Row]:

@@ -7,7 +7,13 @@ from collections.abc import Mapping, Sequence
 
 import numpy as np
 
-from xv_jax.metrics.accuracy import percent, ranks
+from xv_jax.metrics import accuracy
+from xv_jax.metrics.accuracy import percent
+
+
+def ranks(scores: np.ndarray, labels: np.ndarray) -> np.ndarray:
+    """The official scorer reverses an ascending sort, so ties go to the higher index."""
+    return accuracy.ranks(scores[:, ::-1], scores.shape[1] - 1 - labels)
 
 
 def action_ranks(

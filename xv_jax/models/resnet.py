@@ -94,4 +94,4 @@ class ResNet(nnx.Module):
         maps = nnx.max_pool(maps, (3, 3), (2, 2), ((1, 1), (1, 1)))
         for block in self.blocks:
             maps = self.compute.run(block, maps)
-        return Encoded(maps.reshape(len(clips), -1, self.width).mean(axis=1, dtype=jnp.float32))
+        return Encoded(maps.reshape(clips.shape[0], -1, self.width).mean(axis=1, dtype=jnp.float32))

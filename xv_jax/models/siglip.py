@@ -37,7 +37,7 @@ class ImageTower(nnx.Module):
         tokens = tokens.reshape(batch * frames, -1, self.width)
         for block in self.blocks:
             tokens, _ = self.compute.run(block, tokens)
-        probe = jnp.broadcast_to(self.probe[...], (len(tokens), 1, self.width))
+        probe = jnp.broadcast_to(self.probe[...], (tokens.shape[0], 1, self.width))
         pooled = self.feed_forward(self.pool(probe, self.norm(tokens))[0].astype(jnp.float32))
         return Encoded(pooled.reshape(batch, frames, -1).mean(axis=1))
 

@@ -63,7 +63,7 @@ class SwinBlock(nnx.Module):
         rolled = jnp.roll(padded, [-step for step in shift], (1, 2, 3))
         windows = rearrange(rolled, f"{_GRID} -> {_WINDOWS}", **axes)
         regions = rearrange(_regions(padded.shape[1:4], shift), f"{_GRID} -> {_WINDOWS}", **axes)
-        update = self._attend(windows, jnp.tile(regions, (len(grid), 1, 1)), masked=any(shift))
+        update = self._attend(windows, jnp.tile(regions, (grid.shape[0], 1, 1)), masked=any(shift))
         update = jnp.roll(rearrange(update, f"{_WINDOWS} -> {_GRID}", **axes), shift, (1, 2, 3))
         return self.feed_forward(grid + update[:, : sides[0], : sides[1], : sides[2]])
 

@@ -19,7 +19,7 @@ class DividedBlock(Block):
 
     def __call__(self, tokens: Array, only: slice = slice(None)) -> tuple[Array, Array]:
         """As `Block`, for all tokens or CLS alone. Each frame holds an equal share of the map."""
-        batch, frames = len(tokens), self.frames
+        batch, frames = tokens.shape[0], self.frames
         cls, patches = tokens[:, :1], tokens[:, 1:]
 
         tracks = rearrange(self.time_norm(patches), "b (t n) d -> (b n) t d", t=frames)

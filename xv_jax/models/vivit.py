@@ -44,8 +44,8 @@ class ViViT(nnx.Module):
 
     def __call__(self, clips: Float[Array, "batch frames rows columns channels"]) -> Encoded:
         patches = self.embed(cut_tubelets(clips, self.tubelet, self.patch)) + self.positions[...]
-        cls = jnp.broadcast_to(self.cls[...], (len(clips), 1, self.width))
-        tokens = jnp.concatenate([cls, patches.reshape(len(clips), -1, self.width)], axis=1)
+        cls = jnp.broadcast_to(self.cls[...], (clips.shape[0], 1, self.width))
+        tokens = jnp.concatenate([cls, patches.reshape(clips.shape[0], -1, self.width)], axis=1)
         maps = []
         for block in self.blocks:
             # Nothing reads the patches after the last block.

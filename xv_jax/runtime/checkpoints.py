@@ -71,9 +71,14 @@ class Saver:
             with self._reported():
                 pending.result()
 
-    def close(self) -> None:
-        self.wait()
-        self._orbax.close()
+    def __enter__(self) -> "Saver":
+        return self
+
+    def __exit__(self, failure: type[BaseException] | None, *details: object) -> None:
+        # Closing waits for the other hosts, which a failed one must not do.
+        if failure is None or jax.process_count() == 1:
+            self.wait()
+            self._orbax.close()
 
     @contextlib.contextmanager
     def _reported(self) -> Iterator[None]:

@@ -1,10 +1,12 @@
 """Starting JAX on one host or many, and moving values between hosts and devices."""
 
+import contextlib
 import glob
 import importlib.util
 import json
 import os
-from collections.abc import Sequence
+import re
+from collections.abc import Iterator, Sequence
 from typing import Any, TypeVar
 
 import jax
@@ -12,7 +14,7 @@ import numpy as np
 from jax.experimental import multihost_utils
 from jax.sharding import Mesh, NamedSharding, PartitionSpec
 
-from xv_jax.errors import InputError
+from xv_jax.errors import InputError, RunError
 from xv_jax.runtime.files import cache_home
 
 AXIS = "batch"  # the mesh's only axis
@@ -41,6 +43,20 @@ def join_hosts(coordinator: str | None, count: int | None, index: int | None) ->
     elif int(os.environ.get("SLURM_STEP_NUM_TASKS", 1)) > 1 or _on_tpu_pod():
         jax.distributed.initialize()
     barrier("start")  # connects the hosts while they are still in step
+
+
+@contextlib.contextmanager
+def explain_lost_hosts() -> Iterator[None]:
+    """A collective fails when another host has died; this says so."""
+    try:
+        yield
+    except (jax.errors.JaxRuntimeError, ValueError) as error:
+        if jax.process_count() == 1 or not re.search("Gloo|NCCL|UNAVAILABLE|DEADLINE", str(error)):
+            raise
+        raise RunError(
+            f"lost contact with another host ({str(error)[:200]}). Its log has the cause. Run the "
+            "same command on every host to go on from the last checkpoint."
+        ) from None
 
 
 def _on_tpu_pod() -> bool:

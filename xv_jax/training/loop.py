@@ -57,7 +57,7 @@ def train(
     on_devices = batches(range(first, schedule.steps)).map(lambda batch: hosts.shard(batch, mesh))
 
     with (
-        contextlib.closing(checkpoints.Saver(workdir / CHECKPOINTS)) as saver,
+        checkpoints.Saver(workdir / CHECKPOINTS) as saver,
         contextlib.closing(
             Monitor(workdir, label, schedule, first, views, max_unreadable)
         ) as monitor,
@@ -65,7 +65,7 @@ def train(
             iter(grain.experimental.ThreadPrefetchIterDataset(on_devices, prefetch_buffer_size=2))
         ) as stream,
         stop_requests() as stop_requested,
-        _explain_memory(),
+        _explain_failures(),
     ):
         saver.discard_after(first)
         overview = parameter_overview.get_parameter_overview(shapes, include_stats=False)
@@ -140,13 +140,18 @@ def _is_finite(tree: Any) -> jax.Array:
 
 
 @contextlib.contextmanager
-def _explain_memory() -> Iterator[None]:
+def _explain_failures() -> Iterator[None]:
     try:
         yield
-    except (jax.errors.JaxRuntimeError, ValueError, MemoryError) as error:
-        if not (isinstance(error, MemoryError) or "RESOURCE_EXHAUSTED" in str(error)):
-            raise
-        raise RunError(
-            "the step does not fit in memory. Pass --config.compute.remat=True, which changes no "
-            "result; or lower train.batch_size, clip.frames or clip.size."
-        ) from None
+    except (RuntimeError, ValueError, MemoryError) as error:
+        if isinstance(error, MemoryError) or "RESOURCE_EXHAUSTED" in str(error):
+            raise RunError(
+                "the step does not fit in memory. Pass --config.compute.remat=True, which changes "
+                "no result; or lower train.batch_size, clip.frames or clip.size."
+            ) from None
+        if "Worker process was terminated" in str(error):
+            raise RunError(
+                "a decoding process died, perhaps for lack of memory. Run the same command to go "
+                "on from the last checkpoint; if it dies again, lower data.processes."
+            ) from None
+        raise

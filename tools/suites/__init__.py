@@ -1,0 +1,1 @@
+"""A module for each suite of tools/bench.py."""
