@@ -57,7 +57,9 @@ def test_the_own_data_page_runs_from_top_to_bottom(colours, tmp_path, monkeypatc
     small = [f"--config.{key}={value}" for key, value in (SMALL | {"train.steps": 2}).items()]
     page = ROOT / "docs/own-data.md"
     for words in commands(page):
-        assert (cli.main(words[1:]) if words[0] == "xv-jax" else main.main(words[3:] + small)) == 0, words
+        assert (
+            cli.main(words[1:]) if words[0] == "xv-jax" else main.main(words[3:] + small)
+        ) == 0, words
     for code in blocks(page, "python"):
         exec(code, {})
     assert all(Path(name).stat().st_size for name in ("attention.mp4", "runs/custom/report.html"))
@@ -72,7 +74,9 @@ def execute(name, folder, **variables):
         assert not cell.get("outputs")
         for key, value in variables.items():
             cell.source = re.sub(f"(?m)^{key} = .*$", f"{key} = {value!r}", cell.source)
-    nbclient.NotebookClient(notebook, timeout=900, resources={"metadata": {"path": folder}}).execute()
+    nbclient.NotebookClient(
+        notebook, timeout=900, resources={"metadata": {"path": folder}}
+    ).execute()
     outputs = [output for cell in notebook.cells for output in cell.get("outputs", [])]
     assert any("image/png" in output.get("data", {}) for output in outputs)
     return "".join(output.text for output in outputs if output.get("name") == "stdout")

@@ -81,7 +81,7 @@ def load_config(
 
 def flatten(config: ConfigDict, prefix: str = "") -> dict[str, Any]:
     """Values by dotted key."""
-    flat = {}
+    flat: dict[str, Any] = {}
     for key, value in config.items():
         flat |= (
             flatten(value, f"{prefix}{key}.")

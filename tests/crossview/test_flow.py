@@ -133,6 +133,13 @@ def test_bad_input_gives_one_message_before_anything_compiles(
     assert message in capsys.readouterr().err.rpartition("error: ")[2]
 
 
+def test_a_folder_with_other_peoples_files_is_not_overwritten(colours, tmp_path, capsys):
+    (tmp_path / "config.json").write_text("mine")
+    assert main(arguments(tmp_path, tiny(colours))) == 2
+    assert "would overwrite" in capsys.readouterr().err
+    assert (tmp_path / "config.json").read_text() == "mine"
+
+
 def test_a_missing_video_is_named_with_its_line(colours, tmp_path, capsys):
     (tmp_path / "train.csv").write_text(
         f"path,label\n{colours}/wall/red/wall0.mp4,red\nclips/a.mp4,blue\n"

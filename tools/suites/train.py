@@ -111,8 +111,8 @@ def files_to_steps(
 
     def peer() -> float:
         losses = [
-            trainer.step(*(x.to(DEVICE, non_blocking=True) for x in batch), cached)
-            for batch in loader
+            trainer.step(pixels.to(DEVICE, non_blocking=True), labels.to(DEVICE), cached)
+            for pixels, labels in loader
         ]
         return float(losses[-1])
 

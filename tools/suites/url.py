@@ -29,7 +29,7 @@ def _problem(samples: int, visual: int, semantic: int, classes: int, rank: int) 
         features,
         np.arange(samples) % classes,
         embeddings / np.sqrt(np.float32(semantic)),
-        Factors(*start),
+        Factors._make(start),
     )
 
 

@@ -49,7 +49,8 @@ def score_and_write(
         return scores
 
     metrics: dict[str, float] = {}
-    arrays, files = {}, {}
+    arrays: dict[str, np.ndarray] = {}
+    files: dict[str, bytes] = {}
     for view, dataset in reversed(list(datasets.items())):
         if not dataset.val:
             continue

@@ -2,6 +2,7 @@
 
 import contextlib
 from collections.abc import Mapping, Sequence
+from typing import Any
 
 import numpy as np
 
@@ -25,7 +26,7 @@ def pictures(
     model: Model, params: Params, datasets: Mapping[str, Dataset], scores: Mapping[str, np.ndarray]
 ) -> dict[str, np.ndarray]:
     """For each view, attention on a few clips, and frames of the worst mistakes."""
-    arrays = {}
+    arrays: dict[str, np.ndarray] = {}
     for view, dataset in datasets.items():
         clips = dataset.val or dataset.train
         for index in (
@@ -37,7 +38,7 @@ def pictures(
                 parts = {"frames": frames, "maps": maps, "label": np.array(label)}
                 arrays |= {f"{view}/attention/{index}/{name}": part for name, part in parts.items()}
         if dataset.val:
-            arrays |= mistake_frames(
+            arrays |= _mistake_frames(
                 view, dataset.val, scores[f"{view}/scores"], scores[f"{view}/labels"]
             )
     return arrays
@@ -47,7 +48,9 @@ def relation(
     model: Model, params: Params, streams: Mapping[str, Stream], term: CrossView, constants: Mapping
 ) -> dict[str, np.ndarray]:
     """Dx and each tied layer's Da, between a few training clips of each view."""
-    features, maps = [], []
+    features: list[Any] = []
+    maps: list[Any] = []
+    live: Any = term.live
     for stream in streams.values():
         rows = []
         for index in _spaced(len(stream.clips), _RELATED):
@@ -56,8 +59,8 @@ def relation(
                 windows = (
                     stream.features(index)
                     if stream.features
-                    else term.live(local_copy(constants["teacher"]), frames[None])
-                )  # type: ignore[misc]
+                    else live(local_copy(constants["teacher"]), frames[None])
+                )
                 rows.append((windows[len(windows) // 2], np.log(own.reshape(len(own), -1) + 1e-38)))
         if not rows:
             return {}
@@ -73,7 +76,7 @@ def relation(
     }
 
 
-def mistake_frames(
+def _mistake_frames(
     view: str, clips: Sequence[Clip], scores: np.ndarray, labels: np.ndarray
 ) -> dict[str, np.ndarray]:
     arrays = {}

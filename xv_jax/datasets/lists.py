@@ -7,6 +7,7 @@ import re
 import sys
 from collections.abc import Iterator
 from pathlib import Path
+from unicodedata import normalize
 
 from xv_jax.datasets.clips import Clip
 from xv_jax.datasets.folders import MEDIA_SUFFIXES
@@ -113,7 +114,7 @@ def _bare_lines(text: str, path: Path) -> Iterator[Labelled]:
 
 @functools.lru_cache(maxsize=1 << 16)
 def _split_labels(cell: str) -> tuple[str, ...]:
-    names = (" ".join(name.split()) for name in re.split("[;|]", cell))
+    names = (" ".join(name.split()) for name in re.split("[;|]", normalize("NFC", cell)))
     return tuple(dict.fromkeys(name for name in names if name))
 
 
@@ -122,7 +123,7 @@ def _seconds(cell: str, delimiter: str, where: str) -> float:
         raise InputError(
             f"{where}: {cell!r} may have decimals or thousands; write it without a comma"
         )
-    return parse_seconds(cell.replace(",", "."), where)
+    return parse_seconds(cell if "." in cell else cell.replace(",", "."), where)
 
 
 def _resolve(video: str, folder: str) -> str:

@@ -9,7 +9,7 @@ from pathlib import Path
 from xv_jax.errors import InputError
 
 MAX_BYTES = 2 << 30
-_TIME = re.compile(r"(?:(?:(\d+):)?(\d+):)?(\d+(?:\.\d*)?(?:e-?\d+)?|\.\d+)\s*s?", re.IGNORECASE)
+_TIME = re.compile(r"(?:(?:(\d+):)?(\d+):)?(\d+(?:\.\d*)?(?:e[-+]?\d+)?|\.\d+)\s*s?", re.IGNORECASE)
 
 
 def read_text(path: Path) -> str:

@@ -15,7 +15,8 @@ _ROUNDING = 0.1  # seconds by which an annotation may overshoot unremarked
 def check_dataset(dataset: Dataset, cache: epath.Path) -> dict[str, Any]:
     """Clip counts by split and class, and a list of findings for each kind of problem."""
     names = dataset.classes.names
-    counts, unreadable, overshooting = {}, [], []
+    counts, overshooting = {}, []
+    unreadable: list[str] = []
     for split, clips in [("train", dataset.train), ("val", dataset.val)]:
         if not clips:
             continue

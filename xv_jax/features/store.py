@@ -92,7 +92,7 @@ def compute_once(
     stored = Stored(folder, keys)
     # Hosts divide all the clips, not the missing ones, which each may see differently.
     _, first, twin = np.unique(keys, return_index=True, return_inverse=True)
-    missing = [int(i) for i in hosts.my_share(np.sort(first)) if not stored.present[i]]  # type: ignore[arg-type]
+    missing = [i for i in hosts.my_share(sorted(first.tolist())) if not stored.present[i]]
 
     errors: list[tuple[int, str]] = []
     finished: dict[int, np.ndarray] = {}
@@ -119,15 +119,15 @@ def compute_once(
     causes = {index: cause for _, found in reports for index, cause in found}
     unshared = f"is missing from {folder}; all hosts must see the same videos and cache_dir"
     stored.errors = {
-        int(index): causes.get(first[twin[index]]) or f"{clips[index]} {unshared}"
-        for index in np.flatnonzero(~stored.present)
+        index: causes.get(first[twin[index]]) or f"{clips[index]} {unshared}"
+        for index in np.flatnonzero(~stored.present).tolist()
     }
     return stored
 
 
 def _write_shard(folder: epath.Path, keys: np.ndarray, finished: dict[int, np.ndarray]) -> None:
     if finished:
-        tensors = {
+        tensors: dict[str, np.ndarray] = {
             "keys": keys[list(finished)].view(np.uint8),
             "ends": np.cumsum([len(rows) for rows in finished.values()], dtype=np.int32),
             "rows": np.concatenate(list(finished.values()), dtype=np.float32),

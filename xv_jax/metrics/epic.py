@@ -40,7 +40,7 @@ def epic_accuracies(
         "noun": ranks(nouns, noun),
         "action": action_ranks(verbs, nouns, verb, noun),
     }
-    metrics = {}
+    metrics: dict[str, float] = {}
     for task, rank in found.items():
         metrics |= {f"{task}_top{k}": percent(rank < k) for k in (1, 5)}
         tail = {"tail_verb", "tail_noun"} if task == "action" else {f"tail_{task}"}

@@ -84,7 +84,9 @@ class Network(Generic[Module]):
 
     def bind(self, params: Params) -> Module:
         """The module, holding these parameters."""
-        return nnx.merge(self._graph, self._tree.unflatten(params[name] for name in self.shapes))
+        return nnx.merge(
+            self._graph, jax.tree.unflatten(self._tree, (params[name] for name in self.shapes))
+        )
 
 
 def classifier(

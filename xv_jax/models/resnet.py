@@ -79,7 +79,7 @@ class ResNet(nnx.Module):
             ConvNorm(inputs, outputs, 3 if variant_d else 7, 1 if index else 2, layers)
             for index, (inputs, outputs) in enumerate(itertools.pairwise(widths))
         )
-        self.blocks = nnx.List()
+        self.blocks: nnx.List[Bottleneck] = nnx.List()
         inputs = 64
         for stage, depth in enumerate(depths):
             for index in range(depth):

@@ -93,10 +93,19 @@ def embedding(
     points /= np.maximum(np.linalg.norm(points, axis=1, keepdims=True), 1e-12)
     points -= points.mean(axis=0)
     plane = points @ np.linalg.svd(points, full_matrices=False)[2][np.arange(2) % points.shape[1]].T
+    x, y = plane.T
     colours = matplotlib.colormaps["tab20"](np.arange(len(names)) % 20)
-    axes.scatter(*plane[: len(videos)].T, c=colours[labels], s=8, alpha=0.6, linewidths=0)
     axes.scatter(
-        *plane[len(videos) :].T, c=colours, marker="*", s=90, edgecolors="black", linewidths=0.5
+        x[: len(videos)], y[: len(videos)], c=colours[labels], s=8, alpha=0.6, linewidths=0
+    )
+    axes.scatter(
+        x[len(videos) :],
+        y[len(videos) :],
+        c=colours,
+        marker="*",
+        s=90,
+        edgecolors="black",
+        linewidths=0.5,
     )
     for name, place in zip(names, plane[len(videos) :], strict=True) if len(names) <= 30 else ():
         axes.annotate(_short(name), place, (4, 4), textcoords="offset points", size=7)

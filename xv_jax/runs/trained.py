@@ -29,8 +29,12 @@ class Run:
     def __init__(self, workdir: Location) -> None:
         self.workdir = absolute(workdir)
         record = read_record(self.workdir)
-        if "model" not in record:
+        if "zeroshot" in record:
             raise InputError(f"{workdir} is a zero-shot run; use it with xv-jax zero-shot --run")
+        if "model" not in record:
+            raise InputError(
+                f"{workdir} holds no checkpoint yet; run its command again to train it"
+            )
         self.model = Model.from_json(record["model"])
         self.step, saved = checkpoints.restore(
             self.workdir / CHECKPOINTS, {"params": self.model.network.shapes}

@@ -16,6 +16,7 @@ from xv_jax.runtime.files import is_remote, write_json
 FORMAT = 1
 RECORD = "run.json"
 CHECKPOINTS = "checkpoints"
+_OWN_FILES = (CHECKPOINTS, "config.json", "metrics.json", "scores.npz", "report.html")
 
 
 @contextlib.contextmanager
@@ -33,6 +34,13 @@ def claim(workdir: epath.Path) -> Iterator[None]:
             raise InputError(
                 f"another run is writing to {workdir}; stop it, or pass another --workdir"
             )
+        if not (workdir / RECORD).exists():
+            if foreign := [name for name in _OWN_FILES if (workdir / name).exists()]:
+                raise InputError(
+                    f"{workdir} is not a run, but has a {foreign[0]} that one would overwrite; "
+                    "pass another --workdir"
+                )
+            write_record(workdir, recipe={})
         yield
 
 

@@ -63,7 +63,7 @@ class Job:
         rotate = any(stream.augment.rotate for stream in streams.values())
 
         def validate(params: Params) -> dict[str, float]:
-            found = {}
+            found: dict[str, float] = {}
             for view, clips in validation.items():
                 sample = clips[:: -(-len(clips) // _VALIDATION_CLIPS)]
                 scores, _ = score_clips(model, params, sample, view, Views(), label="Validating")

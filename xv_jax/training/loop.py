@@ -123,7 +123,9 @@ def _resume(workdir: epath.Path, shapes: State) -> tuple[int, Any]:
         workdir / CHECKPOINTS, {"params": shapes.params, "optimizer": moments}
     )
     leaves = [saved["optimizer"][name] for name in moments]
-    return step, State(saved["params"], jax.tree.structure(shapes.optimizer).unflatten(leaves))
+    return step, State(
+        saved["params"], jax.tree.unflatten(jax.tree.structure(shapes.optimizer), leaves)
+    )
 
 
 def _by_name(tree: Any) -> dict[str, Any]:

@@ -66,6 +66,11 @@ def check_videos(
     """Opens every video, and returns each view's readable training clips."""
     streams, memory = {}, 0.0
     for view, dataset in datasets.items():
+        _LOG.info(
+            "%s: %d clips to train on and %d to test, in %d classes%s.",
+            *(view, len(dataset.train), len(dataset.val), len(dataset.classes.names)),
+            ", several to a clip" * dataset.classes.multi_label,
+        )
         limit = max(config.data.max_unreadable, dataset.expected_loss)
         found = audit(dataset.train, cache, dataset.origins.get("train", ""))
         tolerate(found.problems, len(dataset.train), limit, f"{view}.train", "are skipped")
@@ -86,7 +91,7 @@ def check_videos(
         clips = [clip for index, clip in enumerate(dataset.train) if index not in found.problems]
         streams[view] = Stream(clips, dataset.classes, augment)
         memory += found.decoded_bytes
-    in_memory = memory < config.data.memory_gb * 2**30
+    in_memory = memory < config.data.memory_gb * 2**30 and config.data.processes <= 0
     return {view: dataclasses.replace(own, in_memory=in_memory) for view, own in streams.items()}
 
 

@@ -141,4 +141,4 @@ class Divergence:
             counted = self._mask[i][:, None] & self._mask[j] & ~itself
             return add(carry, i, j, counted.astype(self._table.dtype)), None
 
-        return jax.lax.scan(visit, start, self._pairs)[0]
+        return jax.lax.scan(visit, start, jnp.asarray(self._pairs))[0]

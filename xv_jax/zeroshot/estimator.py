@@ -75,8 +75,10 @@ class URL(BaseEstimator):
 
     def fit(self, features: ArrayLike, labels: ArrayLike, class_embeddings: ArrayLike) -> Self:
         """Learns from seen classes. `labels` index the rows of `class_embeddings`."""
-        problem = self._problem(features, labels, class_embeddings)
-        fit = jax.device_get(self._solve(*problem, eta=float(self.rho) * len(problem[1])))
+        features, labels, embeddings = self._problem(features, labels, class_embeddings)
+        fit = jax.device_get(
+            self._solve(features, labels, embeddings, eta=float(self.rho) * len(labels))
+        )
         if fit.diverged:
             raise RunError(
                 f"URL diverged after {fit.iterations} iterations; lower rho from {self.rho}"
@@ -84,10 +86,10 @@ class URL(BaseEstimator):
         if not fit.converged:
             message = f"URL did not converge in {self.max_iter} iterations; raise max_iter or tol"
             warnings.warn(message, ConvergenceWarning, stacklevel=2)
-        self.space_ = read_out(*problem, fit.factors.codes, self.readout)
+        self.space_ = read_out(features, labels, embeddings, fit.factors.codes, self.readout)
         self.n_iter_, self.converged_ = int(fit.iterations), bool(fit.converged)
         self.curves_ = Curves(*(curve[: self.n_iter_] for curve in fit.curves))
-        self.n_features_in_ = problem[0].shape[1]
+        self.n_features_in_ = features.shape[1]
         return self
 
     def fit_many(

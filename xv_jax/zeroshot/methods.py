@@ -1,8 +1,9 @@
 """Fitting the whole pipeline on seen classes: pooling, a learner, and adaptation."""
 
 import dataclasses
+import itertools
 import warnings
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -27,12 +28,21 @@ class Labelled(NamedTuple):
     embeddings: np.ndarray
     hops: np.ndarray | None = None  # each class's branch of the dataset's taxonomy
 
+    def rows(self, kept: Sequence[bool]) -> "Labelled":
+        return self._replace(
+            videos=list(itertools.compress(self.videos, kept)), labels=self.labels[np.array(kept)]
+        )
+
+    def readable(self) -> "Labelled":
+        return self.rows([len(frames) > 0 for frames in self.videos])
+
     def only(self, classes: np.ndarray) -> "Labelled":
         """The videos of these ascending classes, numbered from 0."""
-        rows = np.flatnonzero(np.isin(self.labels, classes))
-        labels = np.searchsorted(classes, self.labels[rows])
+        own = self.rows(np.isin(self.labels, classes).tolist())
         hops = None if self.hops is None else self.hops[classes]
-        return Labelled([self.videos[row] for row in rows], labels, self.embeddings[classes], hops)
+        return Labelled(
+            own.videos, np.searchsorted(classes, own.labels), self.embeddings[classes], hops
+        )
 
 
 @dataclasses.dataclass(frozen=True)

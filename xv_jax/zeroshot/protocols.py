@@ -32,17 +32,15 @@ def random_classes(classes: int, count: int, split: int) -> np.ndarray:
 
 
 def across_datasets(
-    scorers: Mapping[str, Scorer], target: Labelled, official: Sequence[np.ndarray], splits: int
+    scorers: Mapping[str, Scorer], target: Labelled, tags: Sequence[Sequence[str]], splits: int
 ) -> Results:
-    """All of the target's classes (on each `official` set of rows), random halves, and 20."""
+    """All of the target's classes, random halves of them, and random twenties.
+
+    If the videos' `tags` name official test splits, all classes are scored on each of those.
+    """
     classes = len(target.embeddings)
-    tests = {
-        "all": [
-            Labelled([target.videos[row] for row in rows], target.labels[rows], target.embeddings)
-            for rows in official
-        ]
-        or [target]
-    }
+    official = sorted({tag for own in tags for tag in own})
+    tests = {"all": [target.rows([tag in own for own in tags]) for tag in official] or [target]}
     for name, count in [("half", classes // 2), (str(_FEW), _FEW)]:
         if 2 <= count < classes:
             tests[name] = [

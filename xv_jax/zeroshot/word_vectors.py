@@ -2,8 +2,8 @@
 
 import gzip
 from collections.abc import Iterator, Sequence
+from io import BufferedIOBase
 from pathlib import Path
-from typing import IO
 
 import numpy as np
 
@@ -46,17 +46,15 @@ def _read(path: Path, wanted: set[bytes]) -> dict[bytes, np.ndarray]:
     """Binary if the name has `.bin`, and otherwise text, with or without word2vec's header."""
     try:
         with gzip.open(path) if path.suffix == ".gz" else path.open("rb") as file:
-            rows = (
-                _binary_rows(file, wanted) if ".bin" in path.suffixes else _text_rows(file, wanted)
-            )  # type: ignore[arg-type]
-            return dict(reversed(list(rows)))
+            rows = _binary_rows if ".bin" in path.suffixes else _text_rows
+            return dict(reversed(list(rows(file, wanted))))  # the first of any repeats wins
     except (ValueError, EOFError, gzip.BadGzipFile) as error:
         raise InputError(
             f"{path} is not a whole word2vec or GloVe file ({error}); fetch it again"
         ) from None
 
 
-def _text_rows(file: IO[bytes], wanted: set[bytes]) -> Iterator[tuple[bytes, np.ndarray]]:
+def _text_rows(file: BufferedIOBase, wanted: set[bytes]) -> Iterator[tuple[bytes, np.ndarray]]:
     first = file.readline().split()
     width = int(first[1]) if len(first) == 2 else len(first) - 1
     file.seek(0)
@@ -67,7 +65,7 @@ def _text_rows(file: IO[bytes], wanted: set[bytes]) -> Iterator[tuple[bytes, np.
             yield word, np.array(numbers, np.float32)
 
 
-def _binary_rows(file: IO[bytes], wanted: set[bytes]) -> Iterator[tuple[bytes, np.ndarray]]:
+def _binary_rows(file: BufferedIOBase, wanted: set[bytes]) -> Iterator[tuple[bytes, np.ndarray]]:
     count, width = map(int, file.readline().split())
     buffer, place = b"", 0
     for _ in range(count):
