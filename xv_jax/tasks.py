@@ -18,7 +18,7 @@ from xv_jax.runs.backbones import Backbone
 from xv_jax.runs.trained import Run, load
 from xv_jax.runtime import hosts
 from xv_jax.runtime.files import Location, absolute, cache_home, write_bytes
-from xv_jax.video.sampling import ClipFormat
+from xv_jax.video.sampling import ClipFormat, view_crops
 from xv_jax.video.write import encode_png, encode_video
 
 _PICTURE_SIZE, _VIDEO_SIZE = 224, 384
@@ -93,7 +93,9 @@ def evaluate(
     opened = load(run)
     model = opened.model
     views = dataclasses.replace(
-        model.views, clips=clips or model.views.clips, crops=crops or model.views.crops
+        model.views,
+        clips=clips or model.views.clips,
+        crops=len(view_crops(model.clip, crops or model.views.crops)),
     )
     if data:
         view = opened.head(view)

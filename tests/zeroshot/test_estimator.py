@@ -117,7 +117,11 @@ def test_validation_blends_url_in_only_where_it_helps():
 @pytest.mark.slow
 def test_the_defaults_are_within_a_point_of_eszsl_tuned_in_hindsight(real_data):
     with np.load(real_data / "ucf101_features/resnet50_middle_frame.npz") as data:
-        features, labels, names = data["features"].astype(float), data["labels"], data["minilm"]
+        features, labels, names = (
+            data["features"].astype(float),
+            data["labels"],
+            data["minilm"].astype(float),
+        )
     ours, rival = [], []
     for split in range(10):
         seen, unseen = map(np.sort, np.split(np.random.default_rng(split).permutation(101), [51]))

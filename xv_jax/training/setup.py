@@ -24,7 +24,7 @@ from xv_jax.runtime.files import absolute, cache_home, write_json
 from xv_jax.settings import flatten
 from xv_jax.training.fit import Job
 from xv_jax.training.step import Schedule
-from xv_jax.video.sampling import ClipFormat, Views
+from xv_jax.video.sampling import ClipFormat, Views, view_crops
 
 _LOG = logging.getLogger(__name__)
 _SIDED = re.compile(
@@ -113,6 +113,7 @@ def make_job(
     del train["epochs"]
     heads = {view: stream.classes for view, stream in streams.items()}
     clip, views = ClipFormat(**config.clip), Views(**config.test)
+    views = dataclasses.replace(views, crops=len(view_crops(clip, views.crops)))
     model = Model(backbone.architecture, clip, heads, views, **config.compute)
 
     keys = (
