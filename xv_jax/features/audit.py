@@ -13,6 +13,7 @@ from xv_jax.datasets.records import open_clip
 from xv_jax.errors import InputError, first_few
 from xv_jax.features.store import compute_once
 
+_NAMED = 30
 _FRAME_OVERHEAD = 10_000  # bytes of padding and bookkeeping that FFmpeg adds to a decoded frame
 
 
@@ -56,11 +57,10 @@ def tolerate(problems: dict[int, str], total: int, limit: float, name: str, fate
     if not problems:
         return
     summary = f"{len(problems):,} of the {total:,} clips of {name} cannot be read"
+    listed = first_few(problems.values(), _NAMED)
+    listed += "\nxv-jax check --json lists them all." * (len(problems) > _NAMED)
     if len(problems) > limit * total or len(problems) == total:
         raise InputError(
-            f"{summary}, which is over the {limit:.0%} that data.max_unreadable allows:"
-            f"{first_few(problems.values())}"
+            f"{summary}, which is over the {limit:.0%} that data.max_unreadable allows:{listed}"
         )
-    logging.getLogger(__name__).warning(
-        "%s, and %s:%s", summary, fate, first_few(problems.values())
-    )
+    logging.getLogger(__name__).warning("%s, and %s:%s", summary, fate, listed)

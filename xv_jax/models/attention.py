@@ -35,6 +35,10 @@ def portable(query: Array, key: Array, value: Array) -> Array:
     return weighted(scores(query, key), value)
 
 
+# Recomputed in the backward pass, so that only one layer's scores are held at a time.
+_lean = jax.checkpoint(portable)
+
+
 def head_by_head(query: Array, key: Array, value: Array) -> Array:
     """For CPUs: one head's scores at a time stay in cache, and the backward pass redoes them."""
     batch = len(query)
@@ -80,7 +84,7 @@ _heads.defvjp(_heads_forward, _heads_backward)
 def cudnn(query: Array, key: Array, value: Array) -> Array:
     """For NVIDIA GPUs: flash attention, which takes half precision and certain head widths."""
     if query.dtype == jnp.float32 or query.shape[-1] % 8 or query.shape[-1] > 128:
-        return portable(query, key, value)
+        return _lean(query, key, value)
     return jax.nn.dot_product_attention(query, key, value, implementation="cudnn")
 
 
@@ -103,7 +107,7 @@ def splash(query: Array, key: Array, value: Array, *, interpret: bool = False) -
 
 
 KERNELS: dict[str, Kernel] = {
-    "portable": portable,
+    "portable": _lean,
     "cpu": head_by_head,
     "gpu": cudnn,
     "tpu": splash,
@@ -112,7 +116,7 @@ KERNELS: dict[str, Kernel] = {
 
 def attend(query: Array, key: Array, value: Array, kernel: str) -> Array:
     """Attention by the named kernel, or by the definition where that is as fast."""
-    return KERNELS["portable" if query.shape[1] < SHORT else kernel](query, key, value)
+    return (portable if query.shape[1] < SHORT else KERNELS[kernel])(query, key, value)
 
 
 def kernel_error(kernel: Kernel, dtype: str, tokens: int = 197) -> float:

@@ -31,8 +31,8 @@ _CONVERTERS = {
 class Checkpoint(Mapping[str, np.ndarray]):
     """A checkpoint's tensors, read when asked for, and the settings that came with them."""
 
-    def __init__(self, name: str) -> None:
-        path = locate(name)
+    def __init__(self, name: str, needs: str = "config.json") -> None:
+        path = locate(name, needs)
         self.folder = path if path.is_dir() else path.parent
         self.files = _weight_files(path)
         try:

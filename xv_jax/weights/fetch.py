@@ -18,8 +18,11 @@ from xv_jax.runtime.files import cache_home
 WEIGHT_SUFFIXES = (".safetensors", ".pth", ".pt", ".bin")
 
 
-def locate(name: str) -> Path:
-    """The local file or folder of a checkpoint, downloaded on first use."""
+def locate(name: str, needs: str = "config.json") -> Path:
+    """The local file or folder of a checkpoint, downloaded on first use.
+
+    A hub model is fetched again if its copy lacks the file `needs`.
+    """
     if name.startswith(("https://", "http://")):
         return _download(name)
     path = Path(name).expanduser()
@@ -28,20 +31,20 @@ def locate(name: str) -> Path:
     if re.fullmatch(r"\w[\w.-]*/\w[\w.-]*", name) and not (
         name.endswith(WEIGHT_SUFFIXES) or path.parent.exists()
     ):
-        return _from_hub(name)
+        return _from_hub(name, needs)
     raise InputError(
         f"{name}: not found; give a checkpoint's file or folder, a run, a URL, "
         "or a hub name such as google/vit-base-patch16-224"
     )
 
 
-def _from_hub(name: str) -> Path:
+def _from_hub(name: str, needs: str) -> Path:
     import huggingface_hub
 
     # Files already here are used as they are: no wait for the network, and no change mid-run.
     for weights in ("model.safetensors", "pytorch_model.bin"):
         cached = huggingface_hub.try_to_load_from_cache(name, weights)
-        if isinstance(cached, str) and Path(cached).with_name("config.json").exists():
+        if isinstance(cached, str) and Path(cached).with_name(needs).exists():
             return Path(cached).parent
     logging.getLogger(__name__).info("Fetching %s from the Hugging Face hub.", name)
     try:

@@ -21,6 +21,7 @@ from xv_jax.zeroshot.names import check_names, split_name
 from xv_jax.zeroshot.spaces import unit
 from xv_jax.zeroshot.word_vectors import embed_with_words
 
+_VOCABULARY = "spiece.model"
 PROMPTS = ("a photo of a person {}", "a video of a person {}", "a photo of {}", "a person is {}")
 
 
@@ -33,7 +34,7 @@ def embed_names(embedder: str, names: Sequence[str], cache: epath.Path) -> np.nd
             raise InputError(f"{path}: not found; download the word vectors, or set zeroshot.names")
         return embed_with_words(path, names)
 
-    checkpoint = Checkpoint(embedder)
+    checkpoint = Checkpoint(embedder, needs=_VOCABULARY)
     if checkpoint.config.get("model_type") != "siglip":
         raise InputError(f"{embedder} has no text tower; use a SigLIP checkpoint or word vectors")
     versions = [
@@ -63,7 +64,7 @@ def encode_texts(checkpoint: Checkpoint, groups: Sequence[Sequence[str]]) -> Ite
     network = Network(lambda rngs: TextTower(layers(rngs), **architecture.options))
     encode = jax.jit(lambda params, ids: network.bind(params)(ids))
     params = jax.device_put(tower.params)
-    vocabulary = checkpoint.folder / "spiece.model"
+    vocabulary = checkpoint.folder / _VOCABULARY
     if not vocabulary.exists():
         raise InputError(f"{vocabulary}: not found; use a whole first-generation SigLIP checkpoint")
     pieces = sentencepiece.SentencePieceProcessor(model_proto=vocabulary.read_bytes())
