@@ -101,7 +101,9 @@ def _odds(
     count: int,
     neighbours: int,
 ) -> Array:
-    values, places = jax.lax.top_k(_closeness(frames, owners, pool, pool_owners), neighbours + 1)
+    nearest = jax.lax.top_k(_closeness(frames, owners, pool, pool_owners), neighbours + 1)
+    # Without the barrier XLA merges the slice below into top_k, which then becomes a full sort.
+    values, places = jax.lax.optimization_barrier(nearest)
     rows = jnp.arange(len(frames))[:, None]
     return jnp.zeros((len(frames), count)).at[rows, bags[places]].max(values - values[:, -1:])
 

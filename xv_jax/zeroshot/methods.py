@@ -132,6 +132,15 @@ def fit_rivals(method: Method, seen: Labelled) -> Iterator[tuple[str, Scorer]]:
             model = clone(method.estimator()).set_params(**changes)
             return model.fit(pooled[kind][1], labels, embeddings).space_
 
+    # Many rows and splits test the same videos, so each is pooled once.
+    known: dict[tuple[str, int], tuple[np.ndarray, np.ndarray]] = {}
+
+    def pool_once(kind: str, videos: Videos) -> np.ndarray:
+        if new := [video for video in videos if (kind, id(video)) not in known]:
+            for video, row in zip(new, unit(pooled[kind][0](new)), strict=True):
+                known[kind, id(video)] = video, row  # the video is kept, so its id stays its own
+        return np.stack([known[kind, id(video)][1] for video in videos])
+
     def scorer(
         space: Space,
         kind: str,
@@ -140,7 +149,7 @@ def fit_rivals(method: Method, seen: Labelled) -> Iterator[tuple[str, Scorer]]:
         through: Callable = np.asarray,
     ) -> Scorer:
         return lambda videos, unseen: compare(
-            space, through(unit(pooled[kind][0](videos))), unseen, adaptation, transductive
+            space, through(pool_once(kind, videos)), unseen, adaptation, transductive
         )
 
     def both_settings(

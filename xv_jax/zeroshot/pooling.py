@@ -9,7 +9,7 @@ from xv_jax.zeroshot.gmil import bag_odds, class_nearness, make_bags
 from xv_jax.zeroshot.spaces import unit
 
 Videos = Sequence[np.ndarray]  # each [frames, width], with unit-norm rows
-_FISHER_WIDTH, _FISHER_PARTS, _FISHER_SAMPLE = 64, 8, 50_000
+_FISHER_WIDTH, _FISHER_PARTS, _FISHER_SAMPLE = 32, 4, 50_000
 
 
 @dataclasses.dataclass(frozen=True)
