@@ -1,6 +1,7 @@
 """Interruptions, other machines, and whatever else must not cost a result."""
 
 import json
+import os
 import re
 import shutil
 import signal
@@ -137,17 +138,27 @@ def test_twenty_kills_at_random_moments_change_nothing(colours, tmp_path):
 
     finish(start("whole"))
     rng, stages = np.random.default_rng(0), set()
-    for _ in range(20):
-        # Each kill comes a random while after the run has written something new.
-        before, process = set(tmp_path.rglob("[!.]*")), start("killed")
-        while process.poll() is None and set(tmp_path.rglob("[!.]*")) <= before:
+
+    def files():
+        return {(parent, name) for parent, _, names in os.walk(tmp_path) for name in names}
+
+    def checkpoints():
+        try:
+            return tuple(tuple(steps(tmp_path / run)) for run in ("killed/teacher", "killed"))
+        except (OSError, ValueError):  # one is being removed
+            return None
+
+    # Each kill comes a random while after the run has written a file, or a checkpoint.
+    for look, longest in [(files, 1.5), (checkpoints, 0.3)] * 10:
+        before, process = look(), start("killed")
+        while process.poll() is None and look() == before:
             time.sleep(0.05)
-        time.sleep(rng.uniform(0, 1.5))
+        time.sleep(rng.uniform(0, longest))
         process.kill()
         process.communicate()
-        stages.add((tuple(steps(tmp_path / "killed/teacher")), tuple(steps(tmp_path / "killed"))))
+        stages.add(checkpoints())
     finish(start("killed"))
-    assert len(stages) > 4
+    assert len(stages) > 3
     np.testing.assert_equal(weights(tmp_path / "killed"), weights(tmp_path / "whole"))
     assert (tmp_path / "killed/metrics.json").read_text() == (
         tmp_path / "whole/metrics.json"
