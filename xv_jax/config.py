@@ -96,6 +96,7 @@ def base() -> ConfigDict:
                 "batch_size": 16,  # clips of each view, over all devices
                 "optimizer": "adamw",  # or "sgd", with momentum 0.9
                 "learning_rate": 5e-5,  # the peak, before cosine decay
+                "head_rate": 20.0,  # how much faster the heads learn, on a pretrained backbone
                 "warmup": 0.05,  # as a share of the steps
                 "weight_decay": 0.05,
                 "clip_norm": 1.0,  # the largest gradient norm; 0 for no limit
@@ -162,6 +163,7 @@ def use_paper_recipe(config: ConfigDict) -> None:
     config.clip.update(frames=16, size=224, seconds=64 / 30)
     config.teacher.live = True
     config.train.update(optimizer="sgd", learning_rate=0.00125, steps=0, epochs=50.0, batch_size=16)
+    config.train.head_rate = 1.0
     config.train.update(warmup=0.0, weight_decay=1e-4, clip_norm=0.0, label_smoothing=0.0)
     config.test.update(clips=1, crops=3, pool="mean")
 
@@ -182,7 +184,7 @@ def base_zero_shot(variant: str) -> ConfigDict:
         config.clip.update(frames=3, seconds=0.0)
         config.augment.update(scatter=True, trim=1.0)
         config.train.update(optimizer="sgd", learning_rate=1e-3, weight_decay=5e-4, batch_size=32)
-        config.train.update(clip_norm=20.0, label_smoothing=0.0)
+        config.train.update(head_rate=10.0, clip_norm=20.0, label_smoothing=0.0)
     return config
 
 

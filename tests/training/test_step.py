@@ -134,6 +134,13 @@ def test_the_rate_warms_up_and_follows_a_cosine():
     assert 0 < rate(0) < rate(5) < 2
 
 
+def test_the_heads_can_learn_faster_than_the_backbone():
+    optimizer = Schedule(10, 4, "sgd", 0.1, head_rate=20, warmup=0, clip_norm=0).transformation()
+    ones = {"backbone.cls": np.float32(1), "heads.target.bias": np.float32(1)}
+    updates, _ = optimizer.update(ones, optimizer.init(ones), ones)
+    assert updates == pytest.approx({"backbone.cls": -0.1, "heads.target.bias": -2})
+
+
 def test_jitter_flips_rotates_and_recolours_as_scipy_would():
     batch = rows(4, (2, 9, 9, 3), 2)
     batch["flip"][0], batch["angle"][1], batch["colour"][2:] = True, 0.4, [[0.5, 1, 1], [1, 1, 0]]

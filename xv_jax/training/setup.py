@@ -111,6 +111,8 @@ def make_job(
     per_epoch = len(list(streams.values())[-1].clips) / train["batch_size"]
     train["steps"] = steps or train["steps"] or max(math.ceil(train["epochs"] * per_epoch), 1)
     del train["epochs"]
+    if not backbone.pretrained:
+        train["head_rate"] = 1.0
     heads = {view: stream.classes for view, stream in streams.items()}
     clip, views = ClipFormat(**config.clip), Views(**config.test)
     views = dataclasses.replace(views, crops=len(view_crops(clip, views.crops)))

@@ -29,6 +29,7 @@ class Schedule:
     batch_size: int
     optimizer: str = "adamw"
     learning_rate: float = 1e-3
+    head_rate: float = 1.0
     warmup: float = 0.05
     weight_decay: float = 0.05
     clip_norm: float = 1.0
@@ -47,13 +48,16 @@ class Schedule:
         def decayed(params: Params) -> dict[str, bool]:
             return {name: name.endswith(".kernel") for name in params}
 
+        def in_heads(params: Params) -> dict[str, bool]:
+            return {name: name.startswith("heads.") for name in params}
+
         if self.optimizer == "adamw":
             descend = optax.adamw(self.rate(), weight_decay=self.weight_decay, mask=decayed)
         else:
             decay = optax.add_decayed_weights(self.weight_decay, decayed)
             descend = optax.chain(decay, optax.sgd(self.rate(), momentum=0.9))
         clip = optax.clip_by_global_norm(self.clip_norm) if self.clip_norm else optax.identity()
-        return optax.chain(clip, descend)
+        return optax.chain(clip, descend, optax.masked(optax.scale(self.head_rate), in_heads))
 
 
 def make_step(objective: Objective, optimizer: optax.GradientTransformation, mesh: Any) -> Any:

@@ -242,10 +242,12 @@ def _solve(
         curves = Curves(
             *(curve.at[now].set(v) for curve, v in zip(fit.curves, values, strict=True))
         )
-        change = jnp.abs(curves.total[jnp.maximum(now - _WINDOW, 0)] - total)
+        earlier, change = jnp.abs(jnp.diff(curves.total[now - _WINDOW * jnp.array([2, 1, 0])]))
         noise = 1e-5 * (visual_energy + semantic_energy)  # of the expansion above
         diverged = ~jnp.isfinite(total + codes.sum()) | (total > 2 * curves.total[0] + noise)
-        settled = (now >= _WINDOW) & (change < _WINDOW * tolerance * jnp.maximum(total, noise))
+        # A random start lies on a plateau, where the loss is also flat, but gathering speed.
+        slowing = (now >= 3 * _WINDOW) & (change <= earlier + noise)
+        settled = slowing & (change < _WINDOW * tolerance * jnp.maximum(total, noise))
         return Fit(Factors(visual, semantic, codes), curves, now + 1, settled & ~diverged, diverged)
 
     def goes_on(fit: Fit) -> Array:
