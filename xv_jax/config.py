@@ -35,7 +35,9 @@ def _backbone() -> dict[str, Any]:
         "heads": 0,
         "patch": 0,
         "tubelet": 0,
-        "motion": False,  # see how much each pixel changes, in place of its colour
+        "motion": False,  # see optical flow, in place of colours
+        "cell": 0,  # average the flow over squares of this many pixels, which `patch` then counts
+        "drop_tokens": 0.0,  # the share that a vivit skips in each training step
     }
 
 
@@ -77,7 +79,7 @@ def base() -> ConfigDict:
             "teacher": _backbone()
             | {
                 "name": "swin_base",
-                "steps": 0,  # first train it on the source view for this many steps
+                "steps": 0,  # first train it on both views for this many steps
                 "live": False,  # run it on every augmented clip instead of caching its features
             },
             "loss": {
@@ -94,7 +96,7 @@ def base() -> ConfigDict:
                 "steps": 0,  # 0 takes them from `epochs`
                 "epochs": 30.0,  # passes over the target's clips
                 "batch_size": 16,  # clips of each view, over all devices
-                "optimizer": "adamw",  # or "sgd", with momentum 0.9
+                "optimizer": "adamw",  # or "muon"; or "sgd", with momentum 0.9
                 "learning_rate": 5e-5,  # the peak, before cosine decay
                 "head_rate": 20.0,  # how much faster the heads learn, on a pretrained backbone
                 "warmup": 0.05,  # as a share of the steps
@@ -109,6 +111,8 @@ def base() -> ConfigDict:
                 "clips": 1,  # temporal views; 0 for as many as cover the video
                 "crops": 3,
                 "pool": "mean",  # or "max"
+                "zoom": 1.0,  # each crop's side, as a share of the largest
+                "trim": 1.0,  # each clip's time, as a share of its usual time
             },
             "ensemble": "",  # another run, whose test probabilities are averaged with this one's
             # For task="zeroshot", whose frame encoder is `model.weights`.

@@ -14,7 +14,7 @@ from xv_jax.errors import InputError, require_choice, suggest
 
 _CHOICES = {
     "task": ("crossview", "zeroshot"),
-    "train.optimizer": ("adamw", "sgd"),
+    "train.optimizer": ("adamw", "muon", "sgd"),
     "loss.video_distance": ("teacher", "pixels"),
     "loss.attention_distance": ("kl", "l2"),
     "test.pool": ("mean", "max"),
@@ -25,10 +25,11 @@ _CHOICES = {
 }
 # Closed ranges. Every other number must be finite and at least 0.
 _RANGES = {
-    **dict.fromkeys(["augment.zoom", "augment.trim"], (0.01, 1)),
+    **dict.fromkeys(["augment.zoom", "augment.trim", "test.zoom", "test.trim"], (0.01, 1)),
     **dict.fromkeys(["augment.colour", "data.max_unreadable"], (0, 1)),
     **dict.fromkeys(["data.holdout", "train.warmup", "train.label_smoothing"], (0, 0.9)),
     **dict.fromkeys(["train.checkpoint_every", "train.log_every"], (1, math.inf)),
+    **dict.fromkeys(["model.drop_tokens", "teacher.drop_tokens"], (0, 0.9)),
     "train.batch_size": (1, 65536),
     "seed": (0, 2**31 - 1),
     "clip.frames": (1, 1024),

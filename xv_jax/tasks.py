@@ -95,7 +95,7 @@ def evaluate(
     views = dataclasses.replace(
         model.views,
         clips=clips or model.views.clips,
-        crops=len(view_crops(model.clip, crops or model.views.crops)),
+        crops=len(view_crops(model.clip, crops or model.views.crops, model.views.zoom)),
     )
     if data:
         view = opened.head(view)

@@ -19,22 +19,34 @@ from xv_jax.training.objective import Classification, Head
 from xv_jax.training.step import Schedule, State, make_step
 
 VIEWS, CLASSES, SHAPE = ("source", "target"), 12, (16, 224, 224, 3)
+DROPPED = 0.5  # the share of tokens, as in configs/ixmas.py
 BATCH = 8 if ON_GPU else 1  # clips of each view
 
 
 class Ours:
     """The product's own step, on one device."""
 
-    def __init__(self, architecture: Architecture, shape: Any, rotate: bool = False) -> None:
+    def __init__(
+        self,
+        architecture: Architecture,
+        shape: Any,
+        rotate: bool = False,
+        optimizer_name: str = "adamw",
+        drop_tokens: float = 0.0,
+    ) -> None:
         network = classifier(
             architecture, shape, dict.fromkeys(VIEWS, CLASSES), Compute.for_platform()
         )
         self.initial = jax.tree.map(np.array, network.initial(0))
         self.mesh = jax.sharding.Mesh(np.array(jax.devices()[:1]), (hosts.AXIS,))
-        optimizer = Schedule(10**6, 1, learning_rate=1e-5, warmup=0).transformation()
+        optimizer = Schedule(
+            10**6, 1, optimizer_name, learning_rate=1e-5, warmup=0
+        ).transformation()
         heads = dict.fromkeys(VIEWS, Head((CLASSES,)))
         self._step = make_step(
-            Classification(network, heads, 0, rotate, CrossView(0.1, 0.75, 200)),
+            Classification(
+                network, heads, shape[1], 0, rotate, drop_tokens, CrossView(0.1, 0.75, 200)
+            ),
             optimizer,
             self.mesh,
         )
@@ -68,6 +80,7 @@ def run(scratch: Path) -> Iterator[Row]:
         "flip": np.zeros(count, bool),
         "colour": np.ones((count, 3), np.float32),
         "skipped": np.zeros(count, np.float32),
+        "step_seed": np.zeros(count, np.uint32),
     }
     architecture = NAMED["vivit_base"]
     ours = Ours(architecture, SHAPE)
@@ -79,14 +92,20 @@ def run(scratch: Path) -> Iterator[Row]:
     tensors = [torch.from_numpy(array).to(DEVICE) for array in (pixels, labels, features)]
     # The live teacher runs in full, but the loss takes the same features, to be checked.
     paper = Trainer(architecture, ours.initial, tuned=False, teacher=swin3d_b().eval().to(DEVICE))
-    tuned = Trainer(architecture, ours.initial, tuned=True)
+    tuned = Trainer(architecture, ours.initial, tuned=True, compiled=ON_GPU)
     peers = {
         "pytorch-paper": lambda: float(paper.step(*tensors)),
         "pytorch-tuned": lambda: float(tuned.step(*tensors)),
     }
-    yield from race(
-        f"ViT-B, {count} clips",
+    case = f"ViT-B, {count} clips"
+    agree = close(0.02 if ON_GPU else 1e-4)
+    yield from race(case, lambda: ours.finish(ours.step(batch)), peers, agree)
+
+    ours = Ours(architecture, SHAPE, drop_tokens=DROPPED)
+    for row in race(
+        f"{case}, less work",
         lambda: ours.finish(ours.step(batch)),
-        peers,
-        close(0.02 if ON_GPU else 1e-4),
-    )
+        {"pytorch-tuned-dense": peers["pytorch-tuned"]},
+        lambda *losses: bool(np.isfinite(losses).all()),  # other tokens give another loss
+    ):
+        yield row | {"drop_tokens": DROPPED}

@@ -1,5 +1,6 @@
 """CVAR in PyTorch, on our parameters: as the paper does it, and as an expert would."""
 
+import math
 from collections.abc import Mapping
 from typing import Any
 
@@ -27,8 +28,54 @@ def normalise(pixels: Any, architecture: Architecture) -> Any:
     return (pixels / 255 - mean) / std
 
 
+def _motion(pixels: Any, cell: int) -> Any:
+    """The same flow as `xv_jax.models.motion`."""
+    grey = pixels.float() @ pixels.new_tensor([0.299, 0.587, 0.114], dtype=torch.float32) / 255
+    padded = functional.pad(grey[:, None], (2, 2, 2, 2, 1, 0), "replicate")[:, 0]
+    both, t = padded[:, 1:] + padded[:, :-1], padded.diff(dim=1)[..., 1:-1, 1:-1]
+    x = (both[..., 1:-1, 2:] - both[..., 1:-1, :-2]) / 4
+    y = (both[..., 2:, 1:-1] - both[..., :-2, 1:-1]) / 4
+
+    def window(values: Any) -> Any:
+        rows = values[..., :-2, :] + values[..., 1:-1, :] + values[..., 2:, :]
+        return (rows[..., :-2] + rows[..., 1:-1] + rows[..., 2:]) / 9
+
+    xx, xy, yy, xt, yt = map(window, (x * x, x * y, y * y, x * t, y * t))
+    xx, yy = xx + 1e-5, yy + 1e-5
+    determinant = xx * yy - xy * xy
+    right, down = (xy * yt - yy * xt) / determinant, (xy * xt - xx * yt) / determinant
+    speed = torch.hypot(right, down)
+    gain = 2.5 * (speed**2 + 1e-4).sqrt().rsqrt()
+    parts = gain * right, gain * down, gain * speed - 0.8
+    return torch.stack([functional.avg_pool2d(part, cell) for part in parts], -1)
+
+
+class _Muon(torch.optim.Optimizer):
+    """In float32 and batched by shape: PyTorch's own uses bfloat16, which is slow on a CPU."""
+
+    def __init__(self, matrices: list[Any], rate: float) -> None:
+        shapes = dict.fromkeys(matrix.shape for matrix in matrices)
+        groups = [{"params": [m for m in matrices if m.shape == shape]} for shape in shapes]
+        super().__init__(groups, {"lr": rate, "momentum": 0})
+
+    @torch.no_grad()
+    def step(self, closure: Any = None) -> Any:
+        for group in self.param_groups:
+            gradients = torch.stack([matrix.grad for matrix in group["params"]])
+            group["momentum"] = 0.95 * group["momentum"] + gradients
+            x = gradients + 0.95 * group["momentum"]
+            tall = x.shape[1] > x.shape[2]
+            x = functional.normalize(x.mT if tall else x, dim=(1, 2))
+            for _ in range(5):
+                gram = x @ x.mT
+                x = x.baddbmm(gram.baddbmm(gram, gram, beta=-4.775, alpha=2.0315), x, beta=3.4445)
+            rate = group["lr"] * 0.2 * max(x.shape[1:]) ** 0.5
+            torch._foreach_mul_(group["params"], 1 - 0.05 * group["lr"])
+            torch._foreach_add_(group["params"], (x.mT if tall else x).unbind(), alpha=-rate)
+
+
 class Trainer:
-    """`tuned` uses fused attention and a fused optimiser, and on a GPU `torch.compile`."""
+    """`tuned` uses fused attention, a fused optimiser, and only the last block's CLS token."""
 
     def __init__(
         self,
@@ -36,7 +83,12 @@ class Trainer:
         params: Mapping[str, Any],
         tuned: bool,
         teacher: Any = None,
+        *,
+        compiled: bool = False,
+        muon: bool = False,
+        drop_tokens: float = 0.0,
     ) -> None:
+        self._drop_tokens = drop_tokens
         self._architecture, self._tuned, self._teacher = architecture, tuned, teacher
         self._params = {
             name.removeprefix("backbone."): torch.tensor(
@@ -46,8 +98,11 @@ class Trainer:
             )
             for name, value in params.items()
         }
-        self._optimizer = torch.optim.AdamW(self._params.values(), 1e-5, fused=tuned)
-        self._loss = torch.compile(self._objective) if tuned and ON_GPU else self._objective
+        hidden = [n for n in self._params if muon and n.endswith("kernel") and "heads" not in n]
+        others = [value for name, value in self._params.items() if name not in hidden]
+        self._optimizers: list[Any] = [torch.optim.AdamW(others, 1e-5, fused=tuned)]
+        self._optimizers += [_Muon([self._params[n] for n in hidden], 1e-5)] if muon else []
+        self._loss = torch.compile(self._objective) if compiled else self._objective
 
     def step(self, pixels: Any, labels: Any, features: Any = None) -> Any:
         """The source's clips come first. Returns the loss before the update."""
@@ -58,8 +113,9 @@ class Trainer:
             loss = self._loss(pixels, labels, features)
         loss.backward()
         torch.nn.utils.clip_grad_norm_(self._params.values(), 1.0)
-        self._optimizer.step()
-        self._optimizer.zero_grad()
+        for optimizer in self._optimizers:
+            optimizer.step()
+            optimizer.zero_grad()
         return loss.detach()
 
     def _linear(self, inputs: Any, name: str) -> Any:
@@ -71,10 +127,12 @@ class Trainer:
         scale, bias = self._params[f"{name}.scale"], self._params[f"{name}.bias"]
         return functional.layer_norm(inputs, scale.shape, scale, bias, self._architecture.epsilon)
 
-    def _block(self, tokens: Any, name: str) -> tuple[Any, Any]:
+    def _block(self, tokens: Any, name: str, askers: int | None) -> tuple[Any, Any]:
         normed, heads = self._norm(tokens, f"{name}.norm"), self._architecture.options["heads"]
         query, key, value = (
-            self._linear(normed, f"{name}.attention.{part}")
+            self._linear(
+                normed[:, : askers if part == "query" else None], f"{name}.attention.{part}"
+            )
             .unflatten(-1, (heads, -1))
             .transpose(1, 2)
             for part in ("query", "key", "value")
@@ -85,7 +143,9 @@ class Trainer:
             if self._tuned
             else logits.softmax(-1) @ value
         )
-        tokens = tokens + self._linear(mixed.transpose(1, 2).flatten(2), f"{name}.attention.output")
+        tokens = tokens[:, :askers] + self._linear(
+            mixed.transpose(1, 2).flatten(2), f"{name}.attention.output"
+        )
         hidden = self._linear(
             self._norm(tokens, f"{name}.feed_forward.norm"), f"{name}.feed_forward.expand"
         )
@@ -93,23 +153,25 @@ class Trainer:
         return tokens, logits[:, :, 0, 1:].float().softmax(-1).mean(1)
 
     def _objective(self, pixels: Any, labels: Any, features: Any) -> Any:
-        options, clips = self._architecture.options, normalise(pixels, self._architecture)
-        if self._architecture.motion:
-            change = torch.diff(clips, dim=1, prepend=clips[:, 1:2]).abs().sqrt()
-            deviation, mean = torch.std_mean(change, (1, 2, 3, 4), correction=0, keepdim=True)
-            clips = (change - mean) / (deviation + 0.02)
+        architecture, options = self._architecture, self._architecture.options
+        if architecture.motion:
+            clips = _motion(pixels, architecture.cell)
+        else:
+            clips = normalise(pixels, architecture)
         tubelet, patch = options["tubelet"], options["patch"]
         cut = clips.unflatten(3, (-1, patch)).unflatten(2, (-1, patch)).unflatten(1, (-1, tubelet))
-        patches = (
-            self._linear(cut.permute(0, 1, 3, 5, 2, 4, 6, 7).flatten(4), "embed")
-            + self._params["positions"]
-        )
-        tokens = torch.cat(
-            [self._params["cls"].expand(len(clips), 1, -1), patches.flatten(1, 3)], 1
-        )
+        tubelets = cut.permute(0, 1, 3, 5, 2, 4, 6, 7).flatten(4).flatten(1, 3)
+        positions = self._params["positions"].flatten(0, 2)
+        if self._drop_tokens:
+            count = math.ceil(len(positions) * (1 - self._drop_tokens))
+            kept = torch.randperm(len(positions), device=DEVICE)[:count]
+            tubelets, positions = tubelets[:, kept], positions[kept]
+        cls = self._params["cls"].expand(len(clips), 1, -1)
+        tokens = torch.cat([cls, self._linear(tubelets, "embed") + positions], 1)
         maps = []
         for index in range(options["depth"]):
-            tokens, attention = self._block(tokens, f"blocks.{index}")
+            is_last = self._tuned and index == options["depth"] - 1
+            tokens, attention = self._block(tokens, f"blocks.{index}", 1 if is_last else None)
             maps.append(attention)
 
         halves = zip(

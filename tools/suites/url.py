@@ -11,7 +11,7 @@ from sklearn.decomposition import non_negative_factorization
 from tools.suites.timing import Row, close, race
 from xv_jax.zeroshot.solver import Factors, fit_url
 
-_ITERATIONS, _NMF_ITERATIONS, _FITS = 2, 10, 64
+_ITERATIONS, _NMF_ITERATIONS, _FITS = 5, 10, 64
 
 
 def _problem(samples: int, visual: int, semantic: int, classes: int, rank: int) -> tuple[Any, ...]:
@@ -50,9 +50,9 @@ def _probabilities(rows: np.ndarray) -> np.ndarray:
     return values / values.sum()
 
 
-def _literal(a: np.ndarray, b: np.ndarray, p: np.ndarray, start: Any, eta: float) -> np.ndarray:
-    """Eq. 17 to 19 with whole matrices. P is computed beforehand, and no loss is tracked."""
-    u, w, v = start
+def _literal(a: np.ndarray, b: np.ndarray, start: Any, eta: float) -> np.ndarray:
+    """Eq. 17 to 19 with whole matrices. No loss is tracked."""
+    (u, w, v), p = start, _probabilities(a) + _probabilities(b)
     for _ in range(_ITERATIONS):
         gram = v.T @ v
         u, w = u * (a.T @ v) / (u @ gram), w * (b.T @ v) / (w @ gram)
@@ -68,7 +68,7 @@ def _literal(a: np.ndarray, b: np.ndarray, p: np.ndarray, start: Any, eta: float
 def _single(samples: int) -> Iterator[Row]:
     features, labels, embeddings, start = _problem(samples, 1000, 300, 200, 650)
     eta, spread = samples / 10, embeddings[labels]
-    p, stacked = _probabilities(features) + _probabilities(spread), np.hstack([features, spread]).T
+    stacked = np.hstack([features, spread]).T
 
     def ours(eta: float, iterations: int) -> np.ndarray:
         options: dict[str, Any] = {
@@ -89,7 +89,7 @@ def _single(samples: int) -> Iterator[Row]:
     yield from race(
         case,
         lambda: ours(eta, _ITERATIONS),
-        {"numpy": lambda: _literal(features, spread, p, start, eta)},
+        {"numpy": lambda: _literal(features, spread, start, eta)},
         close(1e-3),
     )
     yield from race(case, lambda: ours(0, _NMF_ITERATIONS), {"sklearn": nmf}, close(1e-3))

@@ -1,7 +1,14 @@
 """Distances between every source clip and every target clip."""
 
+from __future__ import annotations
+
+from typing import TYPE_CHECKING
+
 import jax.numpy as jnp
-from jaxtyping import Array, Float
+from jax import Array
+
+if TYPE_CHECKING:
+    from jaxtyping import Float
 
 _LOG_FLOOR = -1e4  # far below any clamp, but finite, so that 0 log 0 is 0
 

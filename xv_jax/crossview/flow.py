@@ -133,7 +133,7 @@ def _choose_teacher(config: ConfigDict) -> Backbone | None:
     if not (config.teacher.weights or config.teacher.steps):
         raise InputError(
             "the teacher would be random; set teacher.weights to a checkpoint or run, or "
-            "teacher.steps to train it on the source view, or loss.weight=0"
+            "teacher.steps to train it on your clips, or loss.weight=0"
         )
     return setup.choose_backbone(config.teacher)
 
@@ -152,21 +152,22 @@ def _plan_teacher(
         return lambda: live_teacher(describe_pixels, (), clips, clip_format)
     backbone.architecture.check(clip_format.frames, clip_format.size)
     model = Model(backbone.architecture, clip_format, {}, Views(clips=0), config.compute.dtype)
-    source = {"source": streams["source"]}
+    streams = dict(streams)  # as they are now, without a teacher's features
     job = None
     if steps := config.teacher.steps:
         job = setup.make_job(
             config,
             workdir / "teacher",
             backbone,
-            source,
+            streams,
             section="teacher",
             steps=steps,
             label="Teacher",
         )
+        job = dataclasses.replace(job, seed=job.seed + 1)  # a twin would have nothing to teach
 
     def prepare() -> Teacher:
-        weights = job.fit(source, {}) if job else backbone.initial(model)
+        weights = job.fit(streams, {}) if job else backbone.initial(model)
         params = {name: weights[name] for name in model.network.shapes}
         if config.teacher.live:
             return live_teacher(model.features, params, clips, clip_format)

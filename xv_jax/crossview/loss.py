@@ -1,11 +1,18 @@
 """CVAR's cross-view self-attention loss."""
 
+from __future__ import annotations
+
+from typing import TYPE_CHECKING
+
 import jax.numpy as jnp
 import numpy as np
-from jaxtyping import Array, ArrayLike, Float
+from jax import Array
 
 from xv_jax.crossview.distances import squared_distances, symmetric_kl
 from xv_jax.errors import InputError
+
+if TYPE_CHECKING:
+    from jaxtyping import ArrayLike, Float
 
 
 def pair_errors(

@@ -44,8 +44,10 @@ def map_clips(
 def read_views(clip: Clip, clip_format: ClipFormat, views: Views) -> np.ndarray:
     """The clip's test views, as uint8 [views, frames, size, size, 3]."""
     with open_clip(clip) as video:
-        times = view_times(find_segment(video, clip.start, clip.end), clip_format, views.clips)
-        return read_clips(video, times, view_crops(clip_format, views.crops), clip_format.size)
+        segment = find_segment(video, clip.start, clip.end)
+        times = view_times(segment, clip_format, views.clips, views.trim)
+        crops = view_crops(clip_format, views.crops, views.zoom)
+        return read_clips(video, times, crops, clip_format.size)
 
 
 def apply_to_views(

@@ -2,7 +2,9 @@
 
 import collections
 import dataclasses
+import functools
 import logging
+import math
 import multiprocessing
 import os
 import signal
@@ -17,14 +19,17 @@ import numpy as np
 from xv_jax.datasets.clips import Classes, Clip
 from xv_jax.datasets.records import open_clip
 from xv_jax.errors import VideoError
-from xv_jax.video.crops import Crop
+from xv_jax.video.crops import WHOLE, Crop
 from xv_jax.video.read import read_clips
 from xv_jax.video.sampling import ClipFormat, clip_times, find_segment
-from xv_jax.video.stored import StoredFrames, decode_whole
+from xv_jax.video.stored import StoredFrames, Thumbnails, decode_whole
 from xv_jax.video.timeline import Source
 
 Row = dict[str, Any]
 _ATTEMPTS = 10  # clips tried in place of one that turns out to be damaged
+# Up to this side, calling FFmpeg costs more than its work. Squashed clips are then kept whole, and
+# cropped on the device. Such a frame is smaller than the padding of a decoded one.
+_THUMBNAIL = 56
 
 
 @dataclasses.dataclass(frozen=True)
@@ -61,19 +66,27 @@ class Loading:
     hosts: int = 1
 
 
+@functools.lru_cache(maxsize=4)
+def _shuffled(count: int, seed: int, epoch: int) -> np.ndarray:
+    return np.random.default_rng([seed, epoch, 2]).permutation(count)
+
+
 class _Sampler:
     """The endless, shuffled, augmented rows of one stream."""
 
     def __init__(self, name: str, stream: Stream, clip_format: ClipFormat, seed: int) -> None:
         self.stream, self._format = stream, clip_format
         self.seed = zlib.crc32(f"{seed} {name}".encode())
-        self.order = grain.MapDataset.range(len(stream.clips)).shuffle(self.seed).repeat()
-        self._decoded: dict[tuple[str, int | None], StoredFrames] = {}
+        self._decoded: dict[tuple[str, int | None], StoredFrames | Thumbnails] = {}
+        side = math.ceil(clip_format.size / stream.augment.zoom)
+        self._thumbnail = side if clip_format.squash and side <= _THUMBNAIL else 0
 
     def row(self, number: int, index: int | None = None, position: float | None = None) -> Row:
         """Row `number` of the stream; `index` and `position` override its clip and its moment."""
         rng = np.random.default_rng([self.seed, number])
-        index = self.order[number] if index is None else index
+        if index is None:
+            epoch, place = divmod(number, len(self.stream.clips))
+            index = int(_shuffled(len(self.stream.clips), self.seed, epoch)[place])
         position = rng.random() if position is None else position
         for attempt in range(_ATTEMPTS):
             try:
@@ -92,18 +105,23 @@ class _Sampler:
         share = rng.uniform(augment.trim, 1)
         offsets = rng.random(self._format.frames) if augment.scatter else 0.5
 
-        def cut(video: Source) -> np.ndarray:
+        def cut(video: Source | Thumbnails) -> np.ndarray:
             segment = find_segment(video, clip.start, clip.end)
             times = clip_times(segment, self._format, position, share, offsets)
-            return read_clips(video, times[None], [crop], self._format.size)[0]
+            if isinstance(video, Thumbnails):
+                return video.at(times)
+            box, side = (WHOLE, self._thumbnail) if self._thumbnail else (crop, self._format.size)
+            return read_clips(video, times[None], [box], side)[0]
 
         file = clip.path, clip.record
-        if file in self._decoded:
+        if stream.in_memory and file not in self._decoded:
+            with open_clip(clip) as video:
+                side = self._thumbnail
+                self._decoded[file] = Thumbnails.of(video, side) if side else decode_whole(video)
+        if stream.in_memory:
             pixels = cut(self._decoded[file])
         else:
             with open_clip(clip) as video:
-                if stream.in_memory:
-                    video = self._decoded[file] = decode_whole(video)
                 pixels = cut(video)
         row = {
             "pixels": pixels,
@@ -115,6 +133,8 @@ class _Sampler:
             "angle": np.float32(np.radians(augment.rotate) * rng.uniform(-1, 1)),
             "colour": (1 + augment.colour * rng.uniform(-1, 1, 3)).astype(np.float32),
         }
+        if self._thumbnail:
+            row["box"] = np.array(crop[1:], np.float32)
         if stream.features is not None:
             windows = stream.features(index)
             row["teacher"] = windows[round(position * (len(windows) - 1))]
@@ -124,14 +144,19 @@ class _Sampler:
 class _Rows:
     """Row by row, a clip of each stream. With `paired`, the source's is the target's partner."""
 
-    def __init__(self, samplers: dict[str, _Sampler], paired: bool) -> None:
-        self._samplers, self._paired = samplers, paired
+    def __init__(self, samplers: dict[str, _Sampler], paired: bool, batch_size: int) -> None:
+        self._samplers, self._paired, self._batch_size = samplers, paired, batch_size
         self._partners = collections.defaultdict(list)
         for index, clip in enumerate(samplers["source"].stream.clips if paired else ()):
             if clip.pair:
                 self._partners[clip.pair].append(index)
 
     def __call__(self, number: int) -> dict[str, Row]:
+        seed = next(iter(self._samplers.values())).seed + number // self._batch_size
+        shared = {"step_seed": np.uint32(seed % 2**32)}  # for what a whole batch draws once
+        return {name: row | shared for name, row in self._choose(number).items()}
+
+    def _choose(self, number: int) -> dict[str, Row]:
         if not self._paired:
             return {name: sampler.row(number) for name, sampler in self._samplers.items()}
         source, target = self._samplers["source"], self._samplers["target"]
@@ -164,7 +189,7 @@ def batches(
         return step * batch_size + loading.host * local + row
 
     numbers = grain.MapDataset.range(steps.start * local, steps.stop * local).map(global_number)
-    rows = numbers.map(_Rows(samplers, paired))
+    rows = numbers.map(_Rows(samplers, paired, batch_size))
     if loading.processes:
         whole = rows.batch(local).to_iter_dataset(grain.ReadOptions(0, 0))
         return whole.mp_prefetch(grain.MultiprocessingOptions(loading.processes, 1), _follow_parent)

@@ -12,10 +12,16 @@ from xv_jax.runs.model import Model, digest
 
 
 def cached_features(
-    model: Model, params: Params, clips: Sequence[Clip], cache: epath.Path, label: str
+    model: Model,
+    params: Params,
+    clips: Sequence[Clip],
+    cache: epath.Path,
+    label: str,
+    known_digest: str = "",
 ) -> Stored:
     """A row for each of the model's views of each clip, keyed by everything that decides it."""
-    identity = {"model": model.to_json(), "weights": digest(params), "dtype": model.compute.dtype}
+    weights = known_digest or digest(params)
+    identity = {"model": model.to_json(), "weights": weights, "dtype": model.compute.dtype}
     return compute_once(
         cache,
         identity,

@@ -18,11 +18,17 @@ class Architecture:
     activation: str = "gelu"
     mean: tuple[float, ...] = IMAGENET_MEAN  # of pixels between 0 and 1
     std: tuple[float, ...] = IMAGENET_STD
-    motion: bool = False  # see how much each pixel changes, in place of its colour
+    motion: bool = False  # see optical flow, in place of colours
+    cell: int = 1  # the side of the squares that the flow is averaged over; patches count these
 
     @property
     def has_attention_maps(self) -> bool:
         return self.kind in ("vivit", "timesformer")
+
+    def grid(self, frames: int, size: int) -> tuple[int, int, int]:
+        """A transformer's tokens in time, down and across."""
+        side = size // (self.cell * self.options["patch"])
+        return frames // self.options["tubelet"], side, side
 
     def check(self, frames: int, size: int) -> None:
         """Refuses sizes that do not fit together."""
@@ -31,15 +37,21 @@ class Architecture:
             raise InputError(
                 "a model that sees motion needs at least two frames; raise clip.frames"
             )
+        if self.cell > 1 and (not self.motion or size % self.cell):
+            raise InputError(
+                f"a cell of {self.cell} needs motion=True, and a clip.size that it divides; "
+                "change those, or set cell to 1"
+            )
         if options.get("width", 1) % options.get("heads", 1):
             raise InputError(
                 f"a width of {options['width']} does not split into {options['heads']} heads; "
                 "change the width or the heads"
             )
-        if self.has_attention_maps and (frames % options["tubelet"] or size % options["patch"]):
+        patch = self.cell * options.get("patch", 1)
+        if self.has_attention_maps and (frames % options["tubelet"] or size % patch):
             raise InputError(
                 f"clips of {frames} x {size} x {size} do not split into tubelets of "
-                f"{options['tubelet']} x {options['patch']} x {options['patch']}; "
+                f"{options['tubelet']} x {patch} x {patch}; "
                 "change clip.frames or clip.size"
             )
 

@@ -3,15 +3,21 @@
 Arrays are [batch, tokens, heads, head width], as in `jax.nn.dot_product_attention`.
 """
 
+from __future__ import annotations
+
 import functools
 import logging
 from collections.abc import Callable
+from typing import TYPE_CHECKING
 
 import jax
 import jax.numpy as jnp
 import numpy as np
 from einops import rearrange
-from jaxtyping import Array, Float
+from jax import Array
+
+if TYPE_CHECKING:
+    from jaxtyping import Float
 
 Kernel = Callable[[Array, Array, Array], Array]
 
@@ -25,14 +31,18 @@ def scores(query: Array, key: Array) -> Float[Array, "batch heads queries keys"]
     return jnp.einsum("bqhd,bkhd->bhqk", scaled, key, preferred_element_type=jnp.float32)
 
 
-def weighted(logits: Array, value: Array) -> Array:
-    """The values averaged by the softmax of the logits."""
-    return jnp.einsum("bhqk,bkhd->bqhd", jax.nn.softmax(logits).astype(value.dtype), value)
+def weighted(logits: Array, value: Float[Array, "... keys width"]) -> tuple[Array, Array]:
+    """The values averaged by the softmax of the logits, and the log of each row's normaliser."""
+    peak = jax.lax.stop_gradient(logits.max(-1, keepdims=True))
+    weights = jnp.exp(logits - peak)
+    total = weights.sum(-1, keepdims=True)
+    mixed = jnp.matmul(weights.astype(value.dtype), value, preferred_element_type=jnp.float32)
+    return (mixed / total).astype(value.dtype), peak + jnp.log(total)
 
 
 def portable(query: Array, key: Array, value: Array) -> Array:
     """The definition, which runs anywhere and holds every head's scores at once."""
-    return weighted(scores(query, key), value)
+    return weighted(scores(query, key), value.swapaxes(1, 2))[0].swapaxes(1, 2)
 
 
 # Recomputed in the backward pass, so that only one layer's scores are held at a time.
@@ -51,11 +61,7 @@ def head_by_head(query: Array, key: Array, value: Array) -> Array:
 def _heads_forward(query: Array, key: Array, value: Array) -> tuple[Array, tuple[Array, ...]]:
     def head(inputs: tuple[Array, Array, Array]) -> tuple[Array, Array]:
         query, key, value = inputs
-        logits = jnp.matmul(query, key.T, preferred_element_type=jnp.float32)
-        peak = logits.max(-1, keepdims=True)
-        weights = jnp.exp(logits - peak)
-        total = weights.sum(-1, keepdims=True)
-        return (weights @ value / total).astype(value.dtype), peak + jnp.log(total)
+        return weighted(jnp.matmul(query, key.T, preferred_element_type=jnp.float32), value)
 
     output, log_total = jax.lax.map(head, (query, key, value))
     return output, (query, key, value, output, log_total)

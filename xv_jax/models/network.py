@@ -1,20 +1,26 @@
 """A backbone with classification heads, and its parameters as a flat dictionary."""
 
+from __future__ import annotations
+
 import functools
 from collections.abc import Callable, Mapping
-from typing import Any, Generic, TypeVar
+from typing import TYPE_CHECKING, Any, Generic, TypeVar
 
 import jax
 import jax.numpy as jnp
 from flax import nnx
-from jaxtyping import Array, Shaped
+from jax import Array
 
 from xv_jax.models.architecture import Architecture
+from xv_jax.models.motion import motion
 from xv_jax.models.resnet import ResNet
 from xv_jax.models.siglip import ImageTower
 from xv_jax.models.swin import VideoSwin
 from xv_jax.models.transformer import Compute, Encoded, Layers
 from xv_jax.models.vivit import ViViT
+
+if TYPE_CHECKING:
+    from jaxtyping import Shaped
 
 Params = dict[str, Any]  # arrays by path, such as "backbone.blocks.0.norm.scale"
 Module = TypeVar("Module", bound=nnx.Module)
@@ -40,7 +46,8 @@ class Classifier(nnx.Module):
         rngs: nnx.Rngs,
     ) -> None:
         self.mean, self.std = tuple(architecture.mean), tuple(architecture.std)
-        self.motion = architecture.motion
+        self.motion, self.cell = architecture.motion, architecture.cell
+        shape = shape[0], shape[1] // self.cell, shape[2] // self.cell, shape[3]
         layers = Layers(compute, rngs, architecture.epsilon, architecture.activation)
         self.backbone = _BACKBONES[architecture.kind](shape, layers, **architecture.options)
         start = nnx.initializers.normal(0.01)
@@ -51,22 +58,15 @@ class Classifier(nnx.Module):
             }
         )
 
-    def __call__(self, pixels: Shaped[Array, "batch frames rows columns 3"]) -> Encoded:
-        """Encodes RGB clips with values from 0 to 255."""
-        clips = (pixels / 255 - jnp.array(self.mean)) / jnp.array(self.std)
+    def __call__(
+        self, pixels: Shaped[Array, "batch frames rows columns 3"], kept: Array | None = None
+    ) -> Encoded:
+        """Encodes RGB clips with values from 0 to 255. A ViViT can see only `kept` tokens."""
         if self.motion:
-            clips = motion(clips)
-        return self.backbone(clips)
-
-
-def motion(clips: Array) -> Array:
-    """How much each pixel changed, standardised over the clip.
-
-    It drops the background and the colour of clothes, which a small dataset would memorise.
-    """
-    change = jnp.sqrt(jnp.abs(jnp.diff(clips, axis=1, prepend=clips[:, 1:2])))
-    axes = (1, 2, 3, 4)
-    return (change - change.mean(axes, keepdims=True)) / (change.std(axes, keepdims=True) + 0.02)
+            clips = motion(pixels, self.cell)
+        else:
+            clips = (pixels / 255 - jnp.array(self.mean)) / jnp.array(self.std)
+        return self.backbone(clips) if kept is None else self.backbone(clips, kept)
 
 
 class Network(Generic[Module]):

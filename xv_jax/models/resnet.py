@@ -1,14 +1,20 @@
 """Bottleneck ResNets as timm builds them, averaged over frames as in TSN (Wang et al., 2016)."""
 
+from __future__ import annotations
+
 import itertools
 from collections.abc import Sequence
+from typing import TYPE_CHECKING
 
 import jax
 import jax.numpy as jnp
 from flax import nnx
-from jaxtyping import Array, Float
+from jax import Array
 
 from xv_jax.models.transformer import Encoded, Layers
+
+if TYPE_CHECKING:
+    from jaxtyping import Float
 
 
 class ConvNorm(nnx.Module):

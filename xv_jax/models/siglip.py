@@ -1,10 +1,17 @@
 """SigLIP's image and text towers (Zhai et al., 2023)."""
 
+from __future__ import annotations
+
+from typing import TYPE_CHECKING
+
 import jax.numpy as jnp
 from flax import nnx
-from jaxtyping import Array, Float, Int
+from jax import Array
 
 from xv_jax.models.transformer import Attention, Block, Encoded, FeedForward, Layers, cut_tubelets
+
+if TYPE_CHECKING:
+    from jaxtyping import Float, Int
 
 
 class ImageTower(nnx.Module):

@@ -1,17 +1,23 @@
 """Video Swin (Liu et al., 2022), CVAR's teacher. It follows torchvision number for number."""
 
+from __future__ import annotations
+
 import math
 from collections.abc import Sequence
+from typing import TYPE_CHECKING
 
 import jax
 import jax.numpy as jnp
 import numpy as np
 from einops import rearrange
 from flax import nnx
-from jaxtyping import Array, Float
+from jax import Array
 
 from xv_jax.models import attention
 from xv_jax.models.transformer import Attention, Encoded, FeedForward, Layers, cut_tubelets
+
+if TYPE_CHECKING:
+    from jaxtyping import Float
 
 _GRID = "b (t i) (h j) (w k) d"
 _WINDOWS = "(b t h w) (i j k) d"
@@ -72,15 +78,17 @@ class SwinBlock(nnx.Module):
 
         def one(inputs: tuple[Array, ...]) -> Array:
             query, key, value, region = inputs
-            logits = attention.scores(query[None], key[None]) + bias
+            logits = jnp.matmul(query, key.mT, preferred_element_type=jnp.float32) + bias
             if masked:
                 logits += jnp.where(region == region.T, 0.0, -100.0)
-            return attention.weighted(logits, value[None])[0]
+            return attention.weighted(logits, value)[0]
 
-        inputs = (*self.attention.project(windows, windows), regions)
+        query, key, value = (x.swapaxes(1, 2) for x in self.attention.project(windows, windows))
+        inputs = (query * query.shape[-1] ** -0.5, key, value, regions)
         # On a CPU, one large window's scores at a time stay in cache.
         in_turn = self.attention.kernel == "cpu" and windows.shape[1] >= attention.SHORT
-        return self.attention.join(jax.lax.map(one, inputs) if in_turn else jax.vmap(one)(inputs))
+        mixed = jax.lax.map(one, inputs) if in_turn else jax.vmap(one)(inputs)
+        return self.attention.join(mixed.swapaxes(1, 2))
 
 
 class Merge(nnx.Module):

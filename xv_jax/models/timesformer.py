@@ -2,7 +2,7 @@
 
 import jax.numpy as jnp
 from einops import rearrange, reduce, repeat
-from jaxtyping import Array
+from jax import Array
 
 from xv_jax.models.transformer import Attention, Block, Layers
 

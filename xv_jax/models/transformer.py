@@ -1,17 +1,22 @@
 """The transformer block that every attention model here is made of."""
 
+from __future__ import annotations
+
 import dataclasses
 import functools
 from collections.abc import Callable
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
 from einops import rearrange
 from flax import nnx
-from jaxtyping import Array, Float
+from jax import Array
 
 from xv_jax.models import attention
+
+if TYPE_CHECKING:
+    from jaxtyping import Float
 
 ACTIVATIONS: dict[str, Callable[[Array], Array]] = {
     # The same function as jax.nn.gelu's exact form, whose erfc costs several times more.
@@ -47,6 +52,29 @@ class Encoded(NamedTuple):
     log_attention: Float[Array, "layers batch patches"] | None = None
 
 
+@jax.custom_vjp
+def _product(inputs: Array, kernel: Array) -> Array:
+    return inputs @ kernel
+
+
+def _product_backward(saved: tuple[Array, Array], gradient: Array) -> tuple[Array, Array]:
+    inputs, kernel = saved
+    rows, flat = inputs.reshape(-1, len(kernel)), gradient.reshape(-1, kernel.shape[1])
+    # The narrower factor is transposed on its own. Merged in, it would halve the product's speed.
+    keep = jax.lax.optimization_barrier
+    if len(kernel) <= kernel.shape[1]:
+        return gradient @ kernel.T, keep(keep(rows).T) @ flat
+    return gradient @ kernel.T, keep(keep(keep(flat).T) @ rows).T
+
+
+_product.defvjp(lambda inputs, kernel: (inputs @ kernel, (inputs, kernel)), _product_backward)
+
+
+def _cpu_dot(inputs: Array, kernel: Array, *_: Any, **__: Any) -> Array:
+    """A linear layer's product, with a gradient that suits XLA's CPU kernels."""
+    return _product(inputs, kernel)
+
+
 @dataclasses.dataclass(frozen=True)
 class Layers:
     """Makes a model's layers, so that they share its precision, constants and random stream."""
@@ -63,6 +91,7 @@ class Layers:
             use_bias=bias,
             kernel_init=nnx.initializers.normal(inputs**-0.5),
             dtype=self.compute.dtype,
+            dot_general=_cpu_dot if self.compute.kernel == "cpu" else jax.lax.dot_general,
             rngs=self.rngs,
         )
 

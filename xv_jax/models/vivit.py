@@ -1,13 +1,20 @@
 """ViViT with joint space-time attention (Arnab et al., 2021), CVAR's student."""
 
+from __future__ import annotations
+
 import functools
+from typing import TYPE_CHECKING
 
 import jax.numpy as jnp
+from einops import rearrange
 from flax import nnx
-from jaxtyping import Array, Float
+from jax import Array
 
 from xv_jax.models.timesformer import DividedBlock
 from xv_jax.models.transformer import Block, Encoded, Layers, cut_tubelets
+
+if TYPE_CHECKING:
+    from jaxtyping import Float
 
 
 class ViViT(nnx.Module):
@@ -42,10 +49,18 @@ class ViViT(nnx.Module):
         )
         self.norm = layers.norm(width)
 
-    def __call__(self, clips: Float[Array, "batch frames rows columns channels"]) -> Encoded:
-        patches = self.embed(cut_tubelets(clips, self.tubelet, self.patch)) + self.positions[...]
+    def __call__(
+        self, clips: Float[Array, "batch frames rows columns channels"], kept: Array | None = None
+    ) -> Encoded:
+        """`kept` numbers the only tubelets that are seen, the same ones in every clip."""
+        tubelets = rearrange(
+            cut_tubelets(clips, self.tubelet, self.patch), "b t h w v -> b (t h w) v"
+        )
+        positions = self.positions[...].reshape(-1, self.width)
+        if kept is not None:
+            tubelets, positions = tubelets[:, kept], positions[kept]
         cls = jnp.broadcast_to(self.cls[...], (clips.shape[0], 1, self.width))
-        tokens = jnp.concatenate([cls, patches.reshape(clips.shape[0], -1, self.width)], axis=1)
+        tokens = jnp.concatenate([cls, self.embed(tubelets) + positions], axis=1)
         maps = []
         for block in self.blocks:
             # Nothing reads the patches after the last block.

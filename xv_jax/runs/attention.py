@@ -33,8 +33,8 @@ def attend(
         raise InputError(
             f"a {model.architecture.kind} has no CLS attention; use a vivit or timesformer run"
         )
-    options, crops = model.architecture.options, view_crops(model.clip, 1)
-    grid = (model.clip.frames // options["tubelet"], *[model.clip.size // options["patch"]] * 2)
+    crops = view_crops(model.clip, 1)
+    grid = model.architecture.grid(model.clip.frames, model.clip.size)
     params = jax.device_put(local_copy(params), jax.local_devices()[0])
     with open_clip(clip) as video:
         segment = find_segment(video, clip.start, clip.end)

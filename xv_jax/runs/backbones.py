@@ -29,7 +29,13 @@ class Backbone:
     """An architecture, and the weights that it starts from, if any."""
 
     def __init__(
-        self, name: str = "", weights: str = "", *, motion: bool = False, **sizes: int
+        self,
+        name: str = "",
+        weights: str = "",
+        *,
+        motion: bool = False,
+        cell: int = 0,
+        **sizes: int,
     ) -> None:
         """With weights, the sizes follow them, but for the tubelet. A size of 0 is unset."""
         self.origin = weights
@@ -56,8 +62,12 @@ class Backbone:
                     f"leave {key} at 0, or clear the weights to train from scratch"
                 )
             options |= {key: value} if value else {}
-        motion = motion or architecture.motion
-        self.architecture = dataclasses.replace(architecture, options=options, motion=motion)
+        self.architecture = dataclasses.replace(
+            architecture,
+            options=options,
+            motion=motion or architecture.motion,
+            cell=cell or architecture.cell,
+        )
 
     def _inflated(self, named: Architecture | None) -> Architecture:
         """An image model becomes the named kind of video model, with that kind's tubelet."""

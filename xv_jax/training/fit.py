@@ -36,9 +36,12 @@ class Job:
     loading: Loading
     max_unreadable: float = 0.05
     label: str = "Training"
+    drop_tokens: float = 0.0
 
     def __post_init__(self) -> None:
         self.model.architecture.check(self.model.clip.frames, self.model.clip.size)
+        if self.drop_tokens and (kind := self.model.architecture.kind) != "vivit":
+            raise InputError(f"a {kind} cannot drop tokens; set its drop_tokens to 0")
         devices, size = jax.device_count(), self.schedule.batch_size
         if size % devices:
             raise InputError(
@@ -75,7 +78,15 @@ class Job:
         return train(
             self.workdir,
             schedule,
-            Classification(model.network, heads, schedule.label_smoothing, rotate, extra),
+            Classification(
+                model.network,
+                heads,
+                model.clip.size,
+                schedule.label_smoothing,
+                rotate,
+                self.drop_tokens,
+                extra,
+            ),
             lambda steps: batches(
                 streams,
                 model.clip,

@@ -1,6 +1,7 @@
 """Classifying each view of a batch with its own head (CVAR Eq. 1)."""
 
 import dataclasses
+import math
 from collections.abc import Callable, Mapping
 from typing import Any, NamedTuple
 
@@ -47,14 +48,16 @@ class Classification:
 
     network: Network[Classifier]
     heads: Mapping[str, Head]
+    size: int  # of the clips that the network takes
     smoothing: float = 0.0
     rotate: bool = False
+    drop_tokens: float = 0.0
     extra: Extra | None = None
 
     def __call__(self, params: Params, constants: Any, batch: Any) -> tuple[jax.Array, Metrics]:
         module = self.network.bind(params)
-        pixels = {view: jitter(batch[view], self.rotate) for view in self.heads}
-        encoded = module(jnp.concatenate(list(pixels.values())))
+        pixels = {view: jitter(batch[view], self.size, self.rotate) for view in self.heads}
+        encoded = module(jnp.concatenate(list(pixels.values())), self._kept(module, batch))
 
         total, metrics, seen = jnp.zeros(()), {}, {}
         for index, (view, head) in enumerate(self.heads.items()):
@@ -73,3 +76,11 @@ class Classification:
             loss, more = self.extra(constants, seen)
             total, metrics = total + loss, metrics | more
         return total, metrics
+
+    def _kept(self, module: Classifier, batch: Any) -> jax.Array | None:
+        """One draw for every clip on every device, so that their maps stay comparable."""
+        if not self.drop_tokens:
+            return None
+        tokens = math.prod(module.backbone.positions.shape[:3])
+        key = jax.random.key(next(iter(batch.values()))["step_seed"][0])
+        return jax.random.permutation(key, tokens)[: math.ceil(tokens * (1 - self.drop_tokens))]

@@ -30,7 +30,17 @@ _LOG = logging.getLogger(__name__)
 _SIDED = re.compile(
     r"(?<![a-z])(left|right)(?![a-z])|Left|Right|(?<![A-Z])(LEFT|RIGHT)|(?i:clockwise)"
 )
-_BACKBONE_KEYS = ("name", "weights", "motion", "width", "depth", "heads", "patch", "tubelet")
+_BACKBONE_KEYS = (
+    "name",
+    "weights",
+    "motion",
+    "cell",
+    "width",
+    "depth",
+    "heads",
+    "patch",
+    "tubelet",
+)
 _PACING_KEYS = ("train.epochs", "train.checkpoint_every", "train.validate_every", "train.log_every")
 
 
@@ -115,7 +125,7 @@ def make_job(
         train["head_rate"] = 1.0
     heads = {view: stream.classes for view, stream in streams.items()}
     clip, views = ClipFormat(**config.clip), Views(**config.test)
-    views = dataclasses.replace(views, crops=len(view_crops(clip, views.crops)))
+    views = dataclasses.replace(views, crops=len(view_crops(clip, views.crops, views.zoom)))
     model = Model(backbone.architecture, clip, heads, views, **config.compute)
 
     keys = (
@@ -124,7 +134,7 @@ def make_job(
         "augment.",
         "train.",
         "compute.dtype",
-        *(f"{section}.{k}" for k in _BACKBONE_KEYS),
+        *(f"{section}.{k}" for k in (*_BACKBONE_KEYS, "drop_tokens")),
     )
     decisive = {
         k: v for k, v in flatten(config).items() if k.startswith(keys) and k not in _PACING_KEYS
@@ -145,6 +155,7 @@ def make_job(
         _loading(config, in_memory=all(stream.in_memory for stream in streams.values())),
         config.data.max_unreadable,
         label,
+        config[section].drop_tokens,
     )
 
 

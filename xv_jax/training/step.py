@@ -5,6 +5,7 @@ from collections.abc import Callable
 from typing import Any, NamedTuple
 
 import jax
+import numpy as np
 import optax
 
 from xv_jax.models.network import Params
@@ -53,11 +54,29 @@ class Schedule:
 
         if self.optimizer == "adamw":
             descend = optax.adamw(self.rate(), weight_decay=self.weight_decay, mask=decayed)
+        elif self.optimizer == "muon":
+            descend = optax.contrib.muon(
+                self.rate(),
+                weight_decay=self.weight_decay,
+                muon_weight_dimension_numbers=_hidden_matrices,
+                consistent_rms=0.2,  # so that one learning rate serves it and Adam
+            )
         else:
             decay = optax.add_decayed_weights(self.weight_decay, decayed)
             descend = optax.chain(decay, optax.sgd(self.rate(), momentum=0.9))
         clip = optax.clip_by_global_norm(self.clip_norm) if self.clip_norm else optax.identity()
         return optax.chain(clip, descend, optax.masked(optax.scale(self.head_rate), in_heads))
+
+
+def _hidden_matrices(params: Params) -> dict[str, Any]:
+    """What Muon orthogonalises. It leaves the other parameters to Adam."""
+    matrix = optax.contrib.MuonDimensionNumbers()
+    return {
+        name: matrix
+        if name.startswith("backbone.") and name.endswith(".kernel") and np.ndim(value) == 2
+        else None
+        for name, value in params.items()
+    }
 
 
 def make_step(objective: Objective, optimizer: optax.GradientTransformation, mesh: Any) -> Any:

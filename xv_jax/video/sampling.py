@@ -8,6 +8,7 @@ import numpy as np
 
 from xv_jax.errors import VideoError
 from xv_jax.video.crops import WHOLE, Crop
+from xv_jax.video.stored import Thumbnails
 from xv_jax.video.timeline import Source
 
 MAX_VIEWS = 32
@@ -34,6 +35,8 @@ class Views:
     clips: int = 1  # spread from start to end; 0 for as many as cover it, up to MAX_VIEWS
     crops: int = 1  # spread from top left to bottom right
     pool: str = "mean"  # how their scores are joined: "mean" or "max"
+    zoom: float = 1.0  # each crop's side, as a share of the largest
+    trim: float = 1.0  # each clip's time, as a share of its usual time
 
 
 class Segment(NamedTuple):
@@ -44,7 +47,7 @@ class Segment(NamedTuple):
     step: float = 1e-6  # between frames
 
 
-def find_segment(source: Source, start: float, end: float | None) -> Segment:
+def find_segment(source: Source | Thumbnails, start: float, end: float | None) -> Segment:
     """Cuts a requested stretch to the frames that exist."""
     duration = source.timeline.duration
     if not 0 <= start < (math.inf if end is None else end):
@@ -81,16 +84,18 @@ def clip_times(
     return segment.start + (available - length) * position + middles * length
 
 
-def view_times(segment: Segment, clip: ClipFormat, clips: int) -> np.ndarray:
+def view_times(segment: Segment, clip: ClipFormat, clips: int, trim: float = 1.0) -> np.ndarray:
     """Times [clips, frames] of distinct temporal views; one view if there is room for no more."""
     if clip.frames == 1 and not clip.seconds:  # an image model: TSN's middles of equal parts
         count = min(clips or MAX_VIEWS, max(round((segment.end - segment.start) / segment.step), 1))
         return clip_times(segment, dataclasses.replace(clip, frames=count))[:, None]
-    room = (segment.end - segment.start) / clip.seconds if clip.seconds else 1.0
+    room = (max((segment.end - segment.start) / clip.seconds, 1) if clip.seconds else 1) / trim
     count = 1 if room <= 1 else clips or min(math.ceil(room - 0.25), MAX_VIEWS)
-    return np.stack([clip_times(segment, clip, position) for position in spread(count)])
+    return np.stack([clip_times(segment, clip, position, trim) for position in spread(count)])
 
 
-def view_crops(clip: ClipFormat, crops: int) -> list[Crop]:
-    """Square crops from top left to bottom right."""
-    return [WHOLE] if clip.squash else [Crop(x=place, y=place) for place in spread(crops)]
+def view_crops(clip: ClipFormat, crops: int, zoom: float = 1.0) -> list[Crop]:
+    """Crops from top left to bottom right; one if there is room for no more."""
+    if clip.squash and zoom == 1:
+        return [WHOLE]
+    return [Crop(None if clip.squash else 1.0, zoom, place, place) for place in spread(crops)]

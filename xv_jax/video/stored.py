@@ -4,11 +4,13 @@ import functools
 import os
 import re
 from collections.abc import Callable, Iterator
+from typing import NamedTuple
 
 import numpy as np
 from av import VideoFrame
 
 from xv_jax.errors import VideoError
+from xv_jax.video.crops import WHOLE, Converter
 from xv_jax.video.file import file_status, open_file
 from xv_jax.video.timeline import Source, Timeline, on_display
 
@@ -37,6 +39,24 @@ def decode_whole(source: Source) -> StoredFrames:
     """Keeps the decoder's own frames, so that clips cut from them equal clips from the file."""
     times, frames = zip(*source.frames_between(0, np.inf), strict=True)
     return StoredFrames(source.path, source.timeline, np.array(times), frames.__getitem__)
+
+
+class Thumbnails(NamedTuple):
+    """Every frame of a video, whole, as small RGB squares."""
+
+    path: str
+    timeline: Timeline
+    times: np.ndarray
+    pixels: np.ndarray
+
+    @classmethod
+    def of(cls, source: Source, side: int) -> "Thumbnails":
+        convert = Converter(source.timeline, WHOLE, (side, side))
+        frames = ((time, convert(frame)) for time, frame in source.frames_between(0, np.inf))
+        return cls(source.path, source.timeline, *map(np.array, zip(*frames, strict=True)))
+
+    def at(self, times: np.ndarray) -> np.ndarray:
+        return self.pixels[on_display(self.times, times + self.timeline.slack)]
 
 
 def open_folder(path: str, fps: float) -> StoredFrames:

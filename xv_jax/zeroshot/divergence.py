@@ -1,16 +1,23 @@
 """URL's divergence term (Eq. 3 and 4) and its share of the update (Eq. 19), tile by tile."""
 
-from collections.abc import Callable
-from typing import Any, NamedTuple
+from __future__ import annotations
+
+from typing import TYPE_CHECKING, NamedTuple
 
 import jax
 import jax.numpy as jnp
 import numpy as np
-from jaxtyping import Array, Bool, Float, Int
+from jax import Array
+
+if TYPE_CHECKING:
+    from jaxtyping import Bool, Float, Int
 
 TILE = 512  # a few tiles of this side fit in a processor's cache
+KEPT_PAIRS = 1 << 26  # P is kept up to this size (256 MB), and past it recomputed when needed
 AFFINITIES = ("gaussian", "cross_entropy")
 _SHARPNESS = 8.0
+# XLA's CPU products slow down when a transpose or the arithmetic around them is merged in.
+_keep = jax.lax.optimization_barrier
 
 
 class Pull(NamedTuple):
@@ -81,48 +88,48 @@ class Divergence:
         )
         self._table = _affinity(classes, classes, affinity)
 
-        def add_sums(sums: Array, i: Array, j: Array, counted: Array) -> Array:
-            both = jnp.stack(self._affinities(i, j)) * counted
-            terms = jnp.stack([both, jax.scipy.special.xlogy(both, both)])
-            return sums + jnp.where(i == j, 1, 2) * terms.sum(axis=(2, 3))
+        is_kept = len(self._pairs) * side**2 <= KEPT_PAIRS
 
-        totals, entropies = self._fold(add_sums, jnp.zeros((2, 2), features.dtype))
+        def measure(pair: Array) -> tuple[Array, Array | None]:
+            both = self._visual_tile(*pair), self._semantic_tile(*pair)
+            sums = [[g.sum() for g in both], [jnp.sum(g * jnp.log(g + 1e-37)) for g in both]]
+            return jnp.where(pair[0] == pair[1], 1, 2) * jnp.array(sums), both[
+                0
+            ] if is_kept else None
+
+        sums, self._kept = jax.lax.map(measure, self._pairs)
+        totals, entropies = sums.sum(axis=0)
         self._totals = jnp.maximum(totals, 1e-30)
         self._constant = jnp.mean(entropies / self._totals - jnp.log(self._totals))
 
     def __call__(self, codes: Float[Array, "samples rank"]) -> Pull:
-        tiles = self._split(codes)
         # A column of ones makes the same product return each row's sum of weights.
-        extended = self._split(jnp.concatenate([codes, jnp.ones_like(codes[:, :1])], axis=1))
+        tiles = self._split(jnp.concatenate([codes, jnp.ones_like(codes[:, :1])], axis=1))
+        norms = jnp.sum(tiles**2, -1)
 
-        def add_tile(
-            carry: tuple[Array, ...], i: Array, j: Array, counted: Array
-        ) -> tuple[Array, ...]:
-            attract, repel, sums = carry
-            visual, semantic = self._affinities(i, j)
-            p = (visual / self._totals[0] + semantic / self._totals[1]) * counted
-            distances = _distances(tiles[i], tiles[j])
-            closeness = counted / (1 + distances)
-            near, far = p * closeness, closeness**2
-            attract, repel = (
-                attract.at[i].add(near @ extended[j]),
-                repel.at[i].add(far @ extended[j]),
-            )
+        def visit(carry: Array, tile: tuple[Array, Array | None]) -> tuple[Array, Array]:
+            (i, j), visual = tile
+            visual = self._visual_tile(i, j) if visual is None else visual
+            p = visual / self._totals[0] + self._semantic_tile(i, j) / self._totals[1]
+            products = _keep(tiles[i] @ tiles[j].T)
+            spread = 1 + jnp.maximum(norms[i][:, None] + norms[j] - 2 * products, 0)
+            closeness = self._counted(i, j) / spread
+            weights = _keep(jnp.stack([p * closeness, closeness**2]))
+            carry = _add_at(carry, i, weights @ tiles[j])
             mirrored = jax.lax.cond(
-                i == j,
-                lambda: (jnp.zeros_like(extended[i]),) * 2,
-                lambda: (near.T @ extended[i], far.T @ extended[i]),
+                i == j, lambda: jnp.zeros_like(carry[0]), lambda: _keep(weights.mT) @ tiles[i]
             )
-            own = jnp.stack([closeness.sum(), jnp.sum(p * jnp.log(1 + distances))])
-            sums += jnp.where(i == j, 1, 2) * own
-            return attract.at[j].add(mirrored[0]), repel.at[j].add(mirrored[1]), sums
+            sums = jnp.stack([closeness.sum(), jnp.sum(p * jnp.log(spread))])
+            return _add_at(carry, j, mirrored), jnp.where(i == j, 1, 2) * sums
 
-        zeros = jnp.zeros_like(extended)
-        attract, repel, sums = self._fold(add_tile, (zeros, zeros, jnp.zeros(2, codes.dtype)))
-        normaliser = jnp.maximum(sums[0], 1e-30)
-        attract, repel = (x.reshape(len(codes), -1) for x in (attract, 2 * repel / normaliser))
+        start = jnp.zeros((len(tiles), 2, *tiles.shape[1:]), codes.dtype)
+        forces, sums = jax.lax.scan(visit, start, (self._pairs, self._kept))
+        total, surprise = sums.sum(axis=0)
+        normaliser = jnp.maximum(total, 1e-30)
+        attract, repel = forces.swapaxes(0, 1).reshape(2, len(codes), -1)
+        repel *= 2 / normaliser
         return Pull(
-            self._constant + sums[1] / 2 + jnp.log(normaliser),
+            self._constant + surprise / 2 + jnp.log(normaliser),
             attract[:, :-1] + repel[:, -1:] * codes,
             attract[:, -1:] * codes + repel[:, :-1],
         )
@@ -130,15 +137,16 @@ class Divergence:
     def _split(self, rows: Array) -> Array:
         return rows.reshape(-1, self._side, *rows.shape[1:])
 
-    def _affinities(self, i: Array, j: Array) -> tuple[Array, Array]:
-        visual = _affinity(self._visual[i], self._visual[j], self._kind)
-        return visual, self._table[self._labels[i][:, None], self._labels[j]]
+    def _counted(self, i: Array, j: Array) -> Array:
+        itself = (i == j) & jnp.eye(self._side, dtype=bool)
+        return (self._mask[i][:, None] & self._mask[j] & ~itself).astype(self._table.dtype)
 
-    def _fold(self, add: Callable[[Any, Array, Array, Array], Any], start: Any) -> Any:
-        def visit(carry: Any, pair: Array) -> tuple[Any, None]:
-            i, j = pair
-            itself = (i == j) & jnp.eye(self._side, dtype=bool)
-            counted = self._mask[i][:, None] & self._mask[j] & ~itself
-            return add(carry, i, j, counted.astype(self._table.dtype)), None
+    def _visual_tile(self, i: Array, j: Array) -> Array:
+        return _affinity(self._visual[i], self._visual[j], self._kind) * self._counted(i, j)
 
-        return jax.lax.scan(visit, start, jnp.asarray(self._pairs))[0]
+    def _semantic_tile(self, i: Array, j: Array) -> Array:
+        return self._table[self._labels[i][:, None], self._labels[j]] * self._counted(i, j)
+
+
+def _add_at(blocks: Array, index: Array, values: Array) -> Array:
+    return jax.lax.dynamic_update_index_in_dim(blocks, blocks[index] + values, index, 0)

@@ -1,6 +1,7 @@
 """The frame encoder: a pretrained image model, or the backbone of a run."""
 
 import dataclasses
+import functools
 from collections.abc import Sequence
 
 import numpy as np
@@ -12,7 +13,8 @@ from xv_jax.features.encode import cached_features
 from xv_jax.models.architecture import Architecture
 from xv_jax.models.network import Params
 from xv_jax.runs.backbones import Backbone
-from xv_jax.runs.model import Model
+from xv_jax.runs.model import Model, digest
+from xv_jax.runtime import hosts
 from xv_jax.video.sampling import ClipFormat, Views
 from xv_jax.zeroshot.spaces import unit
 
@@ -41,11 +43,21 @@ class Encoder:
         model = Model(backbone.architecture, clip, {}, Views(clips=instances), dtype)
         return cls(model, backbone.initial(model))
 
+    @functools.cached_property
+    def digest(self) -> str:
+        return digest(self.params)
+
+    @functools.cached_property
+    def _on_devices(self) -> Params:
+        return hosts.replicate(self.params, hosts.make_mesh(local=True))
+
     def __call__(
         self, clips: Sequence[Clip], cache: epath.Path, normalise: bool = True
     ) -> list[np.ndarray | VideoError]:
         """Each clip's instances, or its error."""
-        stored = cached_features(self.model, self.params, clips, cache, "Encoding")
+        stored = cached_features(
+            self.model, self._on_devices, clips, cache, "Encoding", self.digest
+        )
         finish = unit if normalise else np.asarray
         return [
             VideoError(stored.errors[index]) if index in stored.errors else finish(stored[index])

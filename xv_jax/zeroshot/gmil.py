@@ -1,13 +1,20 @@
 """Generalised multiple-instance learning (URL Section 3.1): frames to odds of class bags."""
 
+from __future__ import annotations
+
 import functools
+import math
 import warnings
 from collections.abc import Callable, Sequence
+from typing import TYPE_CHECKING
 
 import jax
 import jax.numpy as jnp
 import numpy as np
-from jaxtyping import Array, Float, Int
+from jax import Array
+
+if TYPE_CHECKING:
+    from jaxtyping import Float, Int
 
 _TILE_VALUES = 1 << 24  # distances held at once
 
@@ -66,10 +73,10 @@ def _encode(
     lengths = np.array([len(frames) for frames in videos])
     frames = np.concatenate(videos, dtype=np.float32)
     owners = np.repeat(np.arange(len(videos), dtype=np.int32), lengths)
-    tile = min(max(_TILE_VALUES // len(pool), 16), 1024, len(frames))
-    on_device = jax.device_put(
-        (pool.astype(np.float32), owners if in_pool else np.full(len(pool), -1), groups)
-    )
+    tiles = math.ceil(len(frames) / min(max(_TILE_VALUES // len(pool), 16), 1024))
+    tile = math.ceil(len(frames) / tiles)
+    pool_owners = owners if in_pool else np.full(len(pool), -1)
+    on_device = jax.device_put((np.asarray(pool, np.float32), pool_owners, groups))
     sums = None
     for first in range(0, len(frames), tile):
         rows = np.minimum(np.arange(first, first + tile), len(frames) - 1)

@@ -1,8 +1,9 @@
 """Labelling videos with classes given by name, untrained or with a fitted run."""
 
 import dataclasses
+import functools
 import os
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -13,7 +14,7 @@ from xv_jax.config import SIGLIP, base
 from xv_jax.datasets.clips import Classes, Clip
 from xv_jax.errors import InputError, VideoError
 from xv_jax.runs.backbones import Backbone
-from xv_jax.runs.model import Model, digest
+from xv_jax.runs.model import Model
 from xv_jax.runs.trained import Prediction, ranked
 from xv_jax.runs.workdir import read_record
 from xv_jax.runtime import hosts
@@ -52,7 +53,7 @@ class Recogniser:
         if isinstance(classes, str):
             raise InputError(f"classes is the one string {classes!r}; give a list of names")
         cache = absolute(cache_home() / "features")
-        embeddings = embed_names(self.embedder, classes, cache)
+        embeddings = self._embed(tuple(classes), cache)
         videos = self.encoder(clips, cache)
         readable = [video for video in videos if not isinstance(video, VideoError)]
         rows = iter(
@@ -65,6 +66,10 @@ class Recogniser:
             video if isinstance(video, VideoError) else ranked(next(rows), names)
             for video in videos
         ]
+
+    @functools.cached_property
+    def _embed(self) -> Callable[[tuple[str, ...], epath.Path], np.ndarray]:
+        return functools.lru_cache(maxsize=4)(functools.partial(embed_names, self.embedder))
 
     def probabilities(self, similarities: np.ndarray) -> np.ndarray:
         is_learned = self.fitted is not None and self.fitted.blend is None
@@ -88,7 +93,7 @@ class Recogniser:
         return {
             "encoder": self.encoder.model.to_json(),
             "weights": None if is_local else origin,
-            "digest": digest(self.encoder.params),
+            "digest": self.encoder.digest,
             "names": str(local_names.absolute()) if local_names.exists() else self.embedder,
             "pooling": self.fitted.pooling.kind,
             "blend": self.fitted.blend,
@@ -120,15 +125,13 @@ def load_zero_shot(
         )
     model = Model.from_json(record["encoder"])
     if record["weights"] is None:
-        params = read_arrays(workdir / "encoder.npz")
+        frozen = Encoder(model, read_arrays(workdir / "encoder.npz"))
     else:
-        params = Backbone(weights=record["weights"]).initial(model)
-        if digest(params) != record["digest"]:
+        frozen = Encoder(model, Backbone(weights=record["weights"]).initial(model))
+        if frozen.digest != record["digest"]:
             raise InputError(
                 f"{record['weights']} has changed since {run} was fitted; fit it again"
             )
     url = URL.load(workdir / "url.npz").set_params(transductive=False)
     pooling = Pooling(record["pooling"], read_arrays(workdir / "pooling.npz"))
-    return Recogniser(
-        Encoder(model, params), record["names"], Fitted(pooling, url, record["blend"])
-    )
+    return Recogniser(frozen, record["names"], Fitted(pooling, url, record["blend"]))

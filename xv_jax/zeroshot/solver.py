@@ -3,16 +3,21 @@
 Rows are samples here, so the paper's A, B and V appear transposed.
 """
 
+from __future__ import annotations
+
 import functools
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
 import numpy as np
-from jaxtyping import Array, ArrayLike, Bool, Float, Int
+from jax import Array
 
 from xv_jax.errors import InputError, require_choice
 from xv_jax.zeroshot.divergence import AFFINITIES, Divergence, tile_side
+
+if TYPE_CHECKING:
+    from jaxtyping import ArrayLike, Bool, Float, Int
 
 _FLOOR = 1e-12
 _WINDOW = 10  # Eq. 19 is not monotone, so progress is judged over this many iterations
@@ -217,9 +222,12 @@ def _solve(
 
     def iterate(fit: Fit) -> Fit:
         visual, semantic, codes = fit.factors
-        gram = codes.T @ codes
+        transposed = jax.lax.optimization_barrier(codes.T)  # merged in, it slows the products
+        gram = transposed @ codes
         by_class = jax.ops.segment_sum(codes, labels, len(embeddings))
-        visual *= (codes.T @ features).T / jnp.maximum(visual @ gram, _FLOOR)
+        visual *= jax.lax.optimization_barrier(transposed @ features).T / jnp.maximum(
+            visual @ gram, _FLOOR
+        )
         semantic *= embeddings.T @ by_class / jnp.maximum(semantic @ gram, _FLOOR)
 
         from_visual, from_classes = features @ visual, embeddings @ semantic

@@ -22,7 +22,11 @@ from xv_jax.zeroshot.spaces import unit
 from xv_jax.zeroshot.word_vectors import embed_with_words
 
 _VOCABULARY = "spiece.model"
-PROMPTS = ("a photo of a person {}", "a video of a person {}", "a photo of {}", "a person is {}")
+PROMPTS = (
+    "a photo of a person {}",
+    "a still from a video of someone doing the action {}",
+    "someone practicing {}",
+)
 
 
 def embed_names(embedder: str, names: Sequence[str], cache: epath.Path) -> np.ndarray:
