@@ -2,7 +2,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 QUICK := not slow and not peer and not hub
 
-.PHONY: demo test test-slow lint peers
+.PHONY: demo test test-slow lint peers gpu
 
 demo: .venv/.core
 	$(BIN)/python -m xv_jax.main --config=configs/demo.py
@@ -12,6 +12,11 @@ test: .venv/.dev
 
 test-slow: peers
 	$(BIN)/pytest -q -m "not ($(QUICK))"
+
+gpu: peers .venv/.cuda
+	$(BIN)/python -c "import jax; jax.devices('gpu')"
+	$(BIN)/pytest -q -m gpu
+	$(BIN)/python tools/bench.py step train train-small teacher predict url --ixmas= --json gpu.json
 
 lint: .venv/.dev
 	$(BIN)/ruff check .

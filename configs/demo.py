@@ -14,10 +14,14 @@ def get_config(variant: str = "") -> ConfigDict:
     config = base()
     config.source.dataset, config.target.dataset = "demo_fixed", "demo_head"
     use_small_models(config)
-    config.clip.update(size=40, seconds=1.2)
-    config.augment.update(zoom=0.85, flip=False)
+    for section in (config.model, config.teacher):
+        section.update(name="vivit_micro", patch=8, drop_tokens=0.5)
     config.teacher.steps = 400
-    config.train.update(steps=1000, checkpoint_every=250, validate_every=250)
+    config.loss.weight = 1.0
+    config.clip.update(size=40, seconds=1.2, squash=True)
+    config.augment.update(zoom=0.85, flip=False)
+    config.train.update(optimizer="muon", learning_rate=5e-3, weight_decay=0.2)
+    config.train.update(steps=600, checkpoint_every=200, validate_every=200)
     config.test.update(clips=2, crops=1)
     if variant == "paper":
         use_paper_loss(config)

@@ -11,6 +11,7 @@ import importlib
 import importlib.metadata
 import os
 import platform
+import statistics
 import sys
 import tempfile
 from pathlib import Path
@@ -36,12 +37,33 @@ def hardware() -> dict[str, Any]:
     }
 
 
+def dropping_accuracy(data: str, share: float) -> dict[str, float | None]:
+    """IXMAS top-1 over three seeds, with and without dropping; None if the data is not there."""
+    if not (data and Path(data).is_dir()):
+        return {"top1": None, "dense_top1": None}
+    from tools.cross_view_table import WORKDIR, top1
+
+    def mean(share: float) -> float:
+        changes: dict[str, object] = {"model.drop_tokens": share}
+        return round(
+            statistics.mean(top1(Path(data), "all", s, WORKDIR, changes) for s in range(3)), 1
+        )
+
+    return {"top1": mean(share), "dense_top1": mean(0.0)}
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(
         description=__doc__, formatter_class=argparse.RawTextHelpFormatter
     )
     parser.add_argument("suites", nargs="*", metavar="SUITE", help=", ".join(SUITES))
     parser.add_argument("--json", type=Path, metavar="FILE", help="also write the rows here")
+    parser.add_argument(
+        "--ixmas",
+        default=Path(os.environ.get("XV_TEST_DATA", "data")) / "ixmas",
+        metavar="FOLDER",
+        help="where it exists, `step` also trains on it with and without dropping tokens",
+    )
     flags = parser.parse_args()
     if unknown := set(flags.suites) - set(SUITES):
         parser.error(f"no suite {min(unknown)!r}; choose from {', '.join(SUITES)}")
@@ -57,10 +79,12 @@ def main() -> None:
         module = importlib.import_module(f"tools.suites.{suite.replace('-', '_')}")
         with tempfile.TemporaryDirectory() as scratch:
             for row in module.run(Path(scratch)):
+                line = f"{suite:<12}{row['case']:<34}{row['peer']:<21}{row['ratio']:5.2f}x"
+                if "drop_tokens" in row:
+                    row |= dropping_accuracy(flags.ixmas, row["drop_tokens"])
+                    line += "  top-1 {top1}, dense {dense_top1}".format(**row)
                 rows.append({"suite": suite, **row, "hardware": machine})
-                print(
-                    f"{suite:<12}{row['case']:<34}{row['peer']:<21}{row['ratio']:5.2f}x", flush=True
-                )
+                print(line, flush=True)
                 if flags.json:
                     write_json(flags.json, rows)
 

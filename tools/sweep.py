@@ -119,20 +119,19 @@ class Sweep:
             done.write_text(settings)
         return folder
 
+    def metrics(self, row: Row, seed: int) -> dict[str, float]:
+        return json.loads((self.run(row, seed) / "metrics.json").read_text())
+
     def table(self, title: str, rows: dict[str, Row], seeds: int) -> str:
         """Markdown: each row's mean and standard error over seeds."""
         results = {
-            name: [
-                json.loads((self.run(row, seed) / "metrics.json").read_text())
-                for seed in range(seeds)
-            ]
-            for name, row in rows.items()
+            name: [self.metrics(row, seed) for seed in range(seeds)] for name, row in rows.items()
         }
         first = next(iter(results.values()))[0]
         keys = [key for key in first if key.partition("/")[2] in _HEADLINES]
         lines = [[title, *keys], ["---"] * (len(keys) + 1)]
         lines += [
-            [name, *(_mean_and_error([run[key] for run in runs]) for key in keys)]
+            [name, *(mean_and_error([run[key] for run in runs]) for key in keys)]
             for name, runs in results.items()
         ]
         return "".join(f"| {' | '.join(line)} |\n" for line in lines)
@@ -145,7 +144,7 @@ def _copy_once(source: Path, target: Path) -> None:
         partial.rename(target)
 
 
-def _mean_and_error(values: Sequence[float]) -> str:
+def mean_and_error(values: Sequence[float]) -> str:
     error = f" ± {statistics.stdev(values) / math.sqrt(len(values)):.1f}" if len(values) > 1 else ""
     return f"{statistics.mean(values):.1f}{error}"
 

@@ -37,7 +37,7 @@ def _backbone() -> dict[str, Any]:
         "tubelet": 0,
         "motion": False,  # see optical flow, in place of colours
         "cell": 0,  # average the flow over squares of this many pixels, which `patch` then counts
-        "drop_tokens": 0.0,  # the share that a vivit skips in each training step
+        "drop_tokens": 0.0,  # the share skipped in each training step, by a vivit only
     }
 
 
@@ -195,6 +195,8 @@ def base_zero_shot(variant: str) -> ConfigDict:
 def use_small_models(config: ConfigDict) -> None:
     """A student and a teacher that learn from scratch in minutes on a CPU."""
     config.clip.update(frames=8, size=48)
+    config.model.update(cell=0, tubelet=0)
+    config.teacher.update(cell=0, tubelet=0, patch=0)
     config.model.update(name="vivit_micro", weights="", heads=0, patch=8, motion=True)
     config.teacher.update(name="swin_micro", weights="", steps=500, motion=True)
     config.train.update(optimizer="adamw", learning_rate=1e-3)

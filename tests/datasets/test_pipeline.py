@@ -46,6 +46,36 @@ def test_a_batch_depends_on_the_seed_and_the_step_alone(streams):
     )
 
 
+@pytest.mark.parametrize("name", ["a.mp4", "a.mkv"])
+def test_small_squashed_clips_are_the_same_from_memory_and_from_the_file(tmp_path, name):
+    clip = Clip(str(write_video(tmp_path / name, numbered_frames(60))), (0,), 0.5, 2.0)
+    from_file, from_memory = (
+        list(
+            batches(
+                {"source": Stream([clip], Classes({"class": ["a"]}), AUGMENT, in_memory=kept)},
+                ClipFormat(5, 16, squash=True),
+                range(2),
+                batch_size=4,
+                seed=0,
+            )
+        )
+        for kept in (False, True)
+    )
+    np.testing.assert_equal(from_memory, from_file)
+    first, second = (batch["source"] for batch in from_file)
+    assert (first["pixels"].shape, first["box"].shape) == ((4, 5, 32, 32, 3), (4, 3))
+    assert len({*first["step_seed"]}) == 1
+    assert first["step_seed"][0] != second["step_seed"][0]
+
+
+def test_trimmed_and_zoomed_test_views_slide_over_a_whole_squashed_clip(tmp_path):
+    clip = Clip(str(write_video(tmp_path / "a.mp4", numbered_frames(100))))
+    whole = ClipFormat(2, 64, squash=True)
+    views = read_views(clip, whole, Views(clips=3, crops=3, trim=0.4))
+    assert [frame_numbers(view) for view in views] == [[10, 30], [40, 60], [70, 90]]
+    assert len(read_views(clip, whole, Views(clips=3, crops=3, zoom=0.9))) == 3
+
+
 def test_each_epoch_visits_every_clip_once_with_its_label(streams):
     rows = jax.tree.map(lambda *parts: np.concatenate(parts), *load(streams))["source"]
     epochs = rows["index"].reshape(2, 12)

@@ -1,12 +1,15 @@
 import dataclasses
 
+import hypothesis
 import jax
 import numpy as np
 import pytest
+from hypothesis import strategies as st
 from scipy.special import erf, softmax
 
 from xv_jax.models.architecture import NAMED
-from xv_jax.models.network import classifier, motion
+from xv_jax.models.motion import motion, optical_flow
+from xv_jax.models.network import classifier
 from xv_jax.models.transformer import Compute
 
 SHAPE = (4, 32, 32, 3)
@@ -74,9 +77,24 @@ def test_bfloat16_keeps_float32_parameters_and_outputs_and_stays_close(name):
         np.testing.assert_allclose(np.exp(half.log_attention).sum(-1), 1, rtol=1e-5)
 
 
-def test_motion_ignores_what_stands_still_and_whether_the_mover_is_light_or_dark():
-    clips = np.zeros((1, 4, 8, 8, 3), np.float32)
-    clips[0, np.arange(4), np.arange(4), 2] = 1
-    backdrop = np.random.default_rng(0).integers(0, 4, (8, 8, 3))
-    np.testing.assert_allclose(motion(backdrop - clips), motion(clips), atol=1e-5)
-    assert motion(clips)[0, 2, 2, 2, 0] > motion(clips)[0, 2, 6, 6, 0]
+def test_the_flow_matches_least_squares_in_each_window():
+    frames = np.random.default_rng(0).random((7, 8, 2))
+    down, right = np.gradient(frames.mean(-1))
+    found = np.stack(optical_flow(frames[..., None].astype(np.float32)), -1)[:, :, :, 0]
+    np.testing.assert_array_equal(found[:, :, 0], 0)
+    for y, x in np.ndindex(3, 4):
+        window = np.s_[y + 1 : y + 4, x + 1 : x + 4]
+        slopes = np.stack([right[window].ravel(), down[window].ravel()], 1)
+        expected = np.linalg.lstsq(slopes, -np.diff(frames)[window].ravel())[0]
+        np.testing.assert_allclose(found[y + 2, x + 2, 1], expected, rtol=0.01, atol=1e-3)
+
+
+@hypothesis.given(st.floats(-0.5, 0.5), st.floats(-0.5, 0.5), st.sampled_from([-60, 25, 60]))
+def test_motion_follows_a_pattern_whatever_its_contrast(right, down, contrast):
+    t, y, x = np.indices((3, 16, 16))
+    pattern = np.sin((x - right * t) / 2) + np.sin((y - down * t) / 2)
+    pixels = np.repeat(128 + contrast * pattern[None, ..., None], 3, axis=-1)
+    cells = jax.jit(motion, static_argnums=1)(pixels, 4)
+    gain = 2.5 / (right**2 + down**2 + 1e-4) ** 0.25
+    expected = gain * np.array([right, down, np.hypot(right, down)]) - [0, 0, 0.8]
+    np.testing.assert_allclose(cells[0, 1:, 1:3, 1:3].mean(axis=(0, 1, 2)), expected, atol=0.1)

@@ -29,26 +29,31 @@ def rows(count, shape, classes, seed=0):
         "angle": np.zeros(count, np.float32),
         "colour": np.ones((count, 3), np.float32),
         "skipped": np.zeros(count, np.float32),
+        "step_seed": np.full(count, 7, np.uint32),
     }
 
 
-def build(name, shape, compute, optimizer, mesh):
+def build(name, shape, compute, optimizer, mesh, dropped=0.0):
     network = classifier(NAMED[name], shape, {"source": 5, "target": 3}, compute)
-    objective = Classification(network, HEADS, extra=CrossView(0.5, 0.75, 200.0))
+    objective = Classification(
+        network, HEADS, shape[1], drop_tokens=dropped, extra=CrossView(0.5, 0.75, 200.0)
+    )
     return network, make_step(objective, optimizer, mesh)
 
 
-@pytest.mark.parametrize("devices", [1, 4])
-def test_any_number_of_devices_gives_the_unsharded_loss_and_gradient(devices):
+@pytest.mark.parametrize(("devices", "dropped"), [(1, 0), (4, 0), (4, 0.5)])
+def test_any_number_of_devices_gives_the_unsharded_loss_and_gradient(devices, dropped):
     shape, optimizer = (2, 32, 32, 3), optax.sgd(1.0)
     mesh = Mesh(jax.devices("cpu")[:devices], (AXIS,))
-    network, step = build("vivit_micro", shape, Compute(), optimizer, mesh)
+    _, step = build("vivit_micro", shape, Compute(kernel="cpu"), optimizer, mesh, dropped)
+    network, _ = build("vivit_micro", shape, Compute(), optimizer, mesh)  # with JAX's own gradients
+    kept = jax.random.permutation(jax.random.key(7), 4)[:2] if dropped else None
     params = jax.tree.map(np.array, network.initial(0))
     batch = {"source": rows(8, shape, 5), "target": rows(8, shape, 3, seed=1)}
 
     def plain(params):
         module = network.bind(params)
-        encoded = {view: module(own["pixels"]) for view, own in batch.items()}
+        encoded = {view: module(own["pixels"], kept) for view, own in batch.items()}
         maps, features = (
             [e.log_attention for e in encoded.values()],
             [own["teacher"] for own in batch.values()],
@@ -144,7 +149,7 @@ def test_the_heads_can_learn_faster_than_the_backbone():
 def test_jitter_flips_rotates_and_recolours_as_scipy_would():
     batch = rows(4, (2, 9, 9, 3), 2)
     batch["flip"][0], batch["angle"][1], batch["colour"][2:] = True, 0.4, [[0.5, 1, 1], [1, 1, 0]]
-    found, pixels = jitter(batch, rotate=True), batch["pixels"].astype(float)
+    found, pixels = jitter(batch, 9, rotate=True), batch["pixels"].astype(float)
     turned = ndimage.rotate(
         pixels[1], np.degrees(0.4), (1, 2), reshape=False, order=1, mode="nearest"
     )
@@ -152,3 +157,38 @@ def test_jitter_flips_rotates_and_recolours_as_scipy_would():
     np.testing.assert_allclose(
         found, [pixels[0, :, :, ::-1], turned, pixels[2] / 2, grey], atol=0.01
     )
+
+
+def test_a_box_crops_as_scipy_would_and_grey_commutes():
+    batch = rows(1, (2, 10, 10, 3), 2) | {"box": np.array([[0.6, 1, 0.25]], np.float32)}
+    y, x = (np.indices((4, 4)) + 0.5) * 1.5 - 0.5
+    planes = batch["pixels"][0].astype(float).transpose(0, 3, 1, 2).reshape(6, 10, 10)
+    expected = [ndimage.map_coordinates(plane, [y + 1, x + 4], order=1) for plane in planes]
+    expected = np.reshape(expected, (2, 3, 4, 4)).transpose(0, 2, 3, 1)
+    np.testing.assert_allclose(jitter(batch, 4, False)[0], expected, atol=0.01)
+    grey = expected @ [[0.299], [0.587], [0.114]]
+    np.testing.assert_allclose(jitter(batch, 4, False, in_grey=True)[0], grey, atol=0.01)
+
+
+def test_dropped_tokens_are_not_seen():
+    network = classifier(NAMED["vivit_micro"], (2, 32, 32, 3), {}, Compute())
+    module, pixels = network.bind(network.initial(0)), rows(1, (2, 32, 32, 3), 2)["pixels"]
+    blanked = pixels * (np.arange(32) < 16)[:, None]  # the right half: tokens 1 and 3
+    left, same, whole = (
+        module(clips, np.array(kept)).features
+        for clips, kept in [(pixels, [2, 0]), (blanked, [0, 2]), (pixels, [3, 1, 0, 2])]
+    )
+    np.testing.assert_allclose(left, same, atol=1e-4)
+    np.testing.assert_allclose(whole, module(pixels).features, atol=1e-4)
+    assert np.abs(left - whole).max() > 0.1
+
+
+def test_muon_evens_out_the_backbones_matrices_and_leaves_heads_to_adam():
+    optimizer = Schedule(10, 4, "muon", 1.0, warmup=0, weight_decay=0).transformation()
+    matrix = np.random.default_rng(0).normal(size=(16, 4)).astype(np.float32) * [1, 2, 5, 20]
+    gradients = dict.fromkeys(["backbone.embed.kernel", "heads.target.kernel"], matrix)
+    updates, _ = optimizer.update(gradients, optimizer.init(gradients), gradients)
+    strengths = np.linalg.svd(updates["backbone.embed.kernel"], compute_uv=False)
+    assert strengths.max() < 2 * strengths.min()
+    head = updates["heads.target.kernel"]
+    np.testing.assert_allclose(head / np.abs(head).mean(), -np.sign(matrix), atol=0.01)

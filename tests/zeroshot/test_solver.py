@@ -80,7 +80,9 @@ def test_the_updates_and_curves_match_a_loop(affinity):
     np.testing.assert_allclose(fit.curves, curves, rtol=1e-3, atol=1e-5)
 
 
-def test_the_divergences_gradient_matches_autodiff():
+@pytest.mark.parametrize("kept", [0, divergence.KEPT_PAIRS])
+def test_the_divergences_gradient_matches_autodiff(monkeypatch, kept):
+    monkeypatch.setattr(divergence, "KEPT_PAIRS", kept)
     padded = [jnp.asarray(np.concatenate([x, x[:1]])) for x in (FEATURES, LABELS, START.codes)]
     pull = divergence.Divergence(
         padded[0], padded[1], jnp.asarray(EMBEDDINGS), jnp.arange(24) < 23, side=8

@@ -28,10 +28,9 @@ def normalise(pixels: Any, architecture: Architecture) -> Any:
     return (pixels / 255 - mean) / std
 
 
-def _motion(pixels: Any, cell: int) -> Any:
+def _motion(grey: Any, cell: int) -> Any:
     """The same flow as `xv_jax.models.motion`."""
-    grey = pixels.float() @ pixels.new_tensor([0.299, 0.587, 0.114], dtype=torch.float32) / 255
-    padded = functional.pad(grey[:, None], (2, 2, 2, 2, 1, 0), "replicate")[:, 0]
+    padded = functional.pad(grey[:, None] / 255, (2, 2, 2, 2, 1, 0), "replicate")[:, 0]
     both, t = padded[:, 1:] + padded[:, :-1], padded.diff(dim=1)[..., 1:-1, 1:-1]
     x = (both[..., 1:-1, 2:] - both[..., 1:-1, :-2]) / 4
     y = (both[..., 2:, 1:-1] - both[..., :-2, 1:-1]) / 4

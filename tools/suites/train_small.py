@@ -24,7 +24,7 @@ _SECONDS, _STEPS = 3, 100
 
 
 def _augmented(frames: Any, clip: ClipFormat, augment: Augment, count: int) -> Any:
-    """A whole batch at once from small frames on the device, which beats any DataLoader."""
+    """A whole batch at once from small grey frames on the device, which beats any DataLoader."""
 
     def uniform(low: float, high: float, *shape: int) -> Any:
         return torch.empty(count, *shape, device=DEVICE).uniform_(low, high)
@@ -35,13 +35,9 @@ def _augmented(frames: Any, clip: ClipFormat, augment: Augment, count: int) -> A
     cos, sin, (x, y) = zoom * angle.cos(), zoom * angle.sin(), (1 - zoom) * uniform(-1, 1, 2).T
     boxes = torch.stack([cos, -sin, x, sin, cos, y], 1).view(-1, 2, 3)
     grid = functional.affine_grid(boxes, [count, 1, clip.size, clip.size], False)
-    pixels = frames[chosen.long()].flatten(1, 2)
-    pixels = functional.grid_sample(pixels, grid, padding_mode="border", align_corners=False)
-    pixels = pixels.unflatten(1, (-1, 3))
-    bright, contrast, colour = 1 + augment.colour * uniform(-1, 1, 1, 1, 1, 1, 3).movedim(-1, 0)
-    grey = v2.functional.rgb_to_grayscale(pixels)
-    pixels = grey.mean((1, 2, 3, 4), keepdim=True).lerp(grey.lerp(pixels, colour), contrast)
-    return (bright * pixels).clamp(0, 255).permute(0, 1, 3, 4, 2)
+    grey = functional.grid_sample(frames[chosen.long()], grid, "bilinear", "border", False)
+    bright, contrast = 1 + augment.colour * uniform(-1, 1, 1, 1, 1, 2).movedim(-1, 0)
+    return (bright * grey.mean((1, 2, 3), keepdim=True).lerp(grey, contrast)).clamp(0, 255)
 
 
 def run(scratch: Path) -> Iterator[Row]:
@@ -61,6 +57,7 @@ def run(scratch: Path) -> Iterator[Row]:
         whole = torchcodec_frames(path, np.arange(_SECONDS * FPS) / FPS)
         sides = [math.ceil(clip.size / augment.zoom)] * 2
         frames = v2.functional.resize(whole, sides, v2.InterpolationMode.BICUBIC).float().to(DEVICE)
+        frames = v2.functional.rgb_to_grayscale(frames)[:, 0]
         for _ in range(_STEPS):
             loss = trainer.step(_augmented(frames, clip, augment, 2 * size), labels, cached)
         return float(loss)

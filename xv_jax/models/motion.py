@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING
 
 import jax
 import jax.numpy as jnp
+import numpy as np
 from einops import rearrange, reduce
 from jax import Array
 
@@ -19,7 +20,10 @@ _SLOW = 1e-2  # pixels a frame, below which a speed is mostly noise
 _keep = jax.lax.optimization_barrier
 
 
-def grey(pixels: Shaped[Array, "... 3"]) -> Float[Array, "..."]:
+def grey(pixels: Shaped[Array, "... channels"]) -> Float[Array, "..."]:
+    """The brightness of RGB pixels, or of grey ones."""
+    if pixels.shape[-1] == 1:
+        return pixels[..., 0]
     red, green, blue = (share * pixels[..., channel] for channel, share in enumerate(_LUMA))
     return red + green + blue
 
@@ -31,7 +35,8 @@ def optical_flow(
 
     It suits small steps, so it wants frames that are small and close in time. The first is still.
     """
-    padded = _keep(jnp.pad(frames, [(2, 2), (2, 2), (1, 0), (0, 0)], mode="edge"))
+    rows, columns = (np.arange(-2, side + 2).clip(0, side - 1) for side in frames.shape[:2])
+    padded = jnp.concatenate([frames[:, :, :1], frames], axis=2)[rows[:, None], columns]
     later, earlier = padded[:, :, 1:], padded[:, :, :-1]
     both = later + earlier
     x, y, t = _keep(
@@ -53,7 +58,7 @@ def optical_flow(
 
 
 def motion(
-    pixels: Shaped[Array, "batch frames rows columns 3"], cell: int = 1
+    pixels: Shaped[Array, "batch frames rows columns channels"], cell: int = 1
 ) -> Float[Array, "batch frames cell_rows cell_columns 3"]:
     """The flow's two parts and its speed, averaged over squares of `cell` pixels.
 

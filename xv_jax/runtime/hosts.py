@@ -137,4 +137,6 @@ def local_copy(tree: Any) -> Any:
 def shard(tree: Any, mesh: Mesh) -> Any:
     """Splits this host's rows among its devices, as its part of a global batch."""
     sharding = NamedSharding(mesh, PartitionSpec(AXIS))
+    if not mesh.is_multi_process:
+        return jax.device_put(tree, sharding)
     return jax.tree.map(lambda x: jax.make_array_from_process_local_data(sharding, x), tree)

@@ -40,8 +40,6 @@ class Job:
 
     def __post_init__(self) -> None:
         self.model.architecture.check(self.model.clip.frames, self.model.clip.size)
-        if self.drop_tokens and (kind := self.model.architecture.kind) != "vivit":
-            raise InputError(f"a {kind} cannot drop tokens; set its drop_tokens to 0")
         devices, size = jax.device_count(), self.schedule.batch_size
         if size % devices:
             raise InputError(

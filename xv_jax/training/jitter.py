@@ -18,15 +18,14 @@ if TYPE_CHECKING:
 
 
 def jitter(
-    rows: Mapping[str, Array], size: int, rotate: bool
-) -> Float[Array, "batch frames size size 3"]:
+    rows: Mapping[str, Array], size: int, rotate: bool, in_grey: bool = False
+) -> Float[Array, "batch frames size size channels"]:
     """Flips, rotates and recolours uint8 clips, every frame of a clip alike.
 
     Rows with a `box` hold whole pictures, and are cropped to it.
     """
-    clips = jnp.where(
-        rows["flip"][:, None, None, None, None], rows["pixels"][..., ::-1, :], rows["pixels"]
-    )
+    clips = grey(rows["pixels"])[..., None] if in_grey else rows["pixels"]
+    clips = jnp.where(rows["flip"][:, None, None, None, None], clips[..., ::-1, :], clips)
     if rotate or "box" in rows:
         clips = jax.vmap(functools.partial(_warp, size))(clips, rows["angle"], rows.get("box"))
     return jax.vmap(_recolour)(clips.astype(jnp.float32), rows["colour"])
@@ -58,4 +57,4 @@ def _warp(size: int, clip: Array, angle: Array, box: Array | None) -> Array:
     )
     a, b, c, d = (table[first + step] for step in (0, 1, side, side + 1))
     mixed = (1 - down) * ((1 - right) * a + right * b) + down * ((1 - right) * c + right * d)
-    return rearrange(mixed, "(h w) (t c) -> t h w c", h=size, c=3)
+    return rearrange(mixed, "(h w) (t c) -> t h w c", h=size, t=len(clip))

@@ -57,7 +57,9 @@ class Classification:
     def __call__(self, params: Params, constants: Any, batch: Any) -> tuple[jax.Array, Metrics]:
         module = self.network.bind(params)
         pixels = {view: jitter(batch[view], self.size, self.rotate) for view in self.heads}
-        encoded = module(jnp.concatenate(list(pixels.values())), self._kept(module, batch))
+        # Flow needs no colour. The work of `pixels` is then compiled away, unless `extra` looks.
+        inputs = [jitter(batch[view], self.size, self.rotate, module.motion) for view in self.heads]
+        encoded = module(jnp.concatenate(inputs), self._kept(module, batch))
 
         total, metrics, seen = jnp.zeros(()), {}, {}
         for index, (view, head) in enumerate(self.heads.items()):

@@ -155,7 +155,7 @@ def make_job(
         _loading(config, in_memory=all(stream.in_memory for stream in streams.values())),
         config.data.max_unreadable,
         label,
-        config[section].drop_tokens,
+        config[section].drop_tokens if backbone.architecture.kind == "vivit" else 0.0,
     )
 
 

@@ -63,7 +63,7 @@ def class_nearness(
 
 
 def _encode(
-    reduce: Callable[..., Array],
+    reduce: Callable[[Array, np.ndarray], Array | np.ndarray],
     videos: Sequence[np.ndarray],
     pool: np.ndarray,
     groups: np.ndarray,
@@ -76,11 +76,12 @@ def _encode(
     tiles = math.ceil(len(frames) / min(max(_TILE_VALUES // len(pool), 16), 1024))
     tile = math.ceil(len(frames) / tiles)
     pool_owners = owners if in_pool else np.full(len(pool), -1)
-    on_device = jax.device_put((np.asarray(pool, np.float32), pool_owners, groups))
+    on_device = jax.device_put((np.asarray(pool, np.float32), pool_owners))
     sums = None
     for first in range(0, len(frames), tile):
         rows = np.minimum(np.arange(first, first + tile), len(frames) - 1)
-        codes = np.asarray(reduce(frames[rows], owners[rows], *on_device))[: len(frames) - first]
+        closeness = _closeness(frames[rows], owners[rows], *on_device)
+        codes = np.asarray(reduce(closeness, groups))[: len(frames) - first]
         if sums is None:
             sums = np.zeros((len(videos), codes.shape[1]), np.float32)
         present, starts = np.unique(owners[first : first + tile], return_index=True)
@@ -89,42 +90,35 @@ def _encode(
     return sums / lengths[:, None].astype(np.float32)
 
 
+@jax.jit
 def _closeness(
     frames: Array, owners: Array, pool: Array, pool_owners: Array
 ) -> Float[Array, "tile pool"]:
     """Minus the squared distance, but for a constant in each row that both encodings cancel."""
-    closeness = 2 * jnp.matmul(frames, pool.T, precision="highest") - jnp.sum(pool**2, 1)
+    products = jnp.matmul(frames, pool.T, precision="highest")
+    closeness = 2 * jax.lax.optimization_barrier(products) - jnp.sum(pool**2, 1)
     return jnp.where(owners[:, None] == pool_owners, -jnp.inf, closeness)
 
 
-@functools.partial(jax.jit, static_argnames=("count", "neighbours"))
-def _odds(
-    frames: Array,
-    owners: Array,
-    pool: Array,
-    pool_owners: Array,
-    bags: Int[Array, "pool"],
-    *,
-    count: int,
-    neighbours: int,
-) -> Array:
-    nearest = jax.lax.top_k(_closeness(frames, owners, pool, pool_owners), neighbours + 1)
-    # Without the barrier XLA merges the slice below into top_k, which then becomes a full sort.
-    values, places = jax.lax.optimization_barrier(nearest)
-    rows = jnp.arange(len(frames))[:, None]
-    return jnp.zeros((len(frames), count)).at[rows, bags[places]].max(values - values[:, -1:])
+def _largest(values: Array, count: int) -> tuple[np.ndarray, np.ndarray]:
+    """Each row's largest values and their places, in no order."""
+    if jax.default_backend() != "cpu":
+        return jax.device_get(jax.lax.top_k(values, count))
+    rows = np.asarray(values)  # NumPy's vectorised selection is four times as fast as XLA's heap
+    places = np.argpartition(rows, -count)[:, -count:]
+    return np.take_along_axis(rows, places, 1), places
+
+
+def _odds(closeness: Array, bags: np.ndarray, *, count: int, neighbours: int) -> np.ndarray:
+    values, places = _largest(closeness, neighbours + 1)
+    odds = np.zeros((len(values), count), np.float32)
+    cells = np.arange(len(values))[:, None] * count + bags[places]
+    np.maximum.at(odds.ravel(), cells.ravel(), (values - values.min(1, keepdims=True)).ravel())
+    return odds
 
 
 @functools.partial(jax.jit, static_argnames="count")
-def _nearness(
-    frames: Array,
-    owners: Array,
-    pool: Array,
-    pool_owners: Array,
-    labels: Int[Array, "pool"],
-    *,
-    count: int,
-) -> Array:
-    nearest = jax.ops.segment_max(_closeness(frames, owners, pool, pool_owners).T, labels, count).T
+def _nearness(closeness: Array, labels: Int[Array, "pool"], *, count: int) -> Array:
+    nearest = jax.ops.segment_max(closeness.T, labels, count).T
     present = jnp.isfinite(nearest)  # a class may have no video but the query's own
     return jnp.where(present, nearest - jnp.mean(nearest, 1, keepdims=True, where=present), 0)
