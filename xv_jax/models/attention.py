@@ -7,6 +7,7 @@ from __future__ import annotations
 
 import functools
 import logging
+import math
 from collections.abc import Callable
 from typing import TYPE_CHECKING
 
@@ -22,6 +23,7 @@ if TYPE_CHECKING:
 Kernel = Callable[[Array, Array, Array], Array]
 
 SHORT = 128  # below this many queries the scores are small, and plain products are fastest
+_CACHED_SCORES = 1 << 22  # this many fit in a processor's cache, for all heads at once
 _SPLASH_BLOCK = 128
 
 
@@ -122,7 +124,8 @@ KERNELS: dict[str, Kernel] = {
 
 def attend(query: Array, key: Array, value: Array, kernel: str) -> Array:
     """Attention by the named kernel, or by the definition where that is as fast."""
-    return (portable if query.shape[1] < SHORT else KERNELS[kernel])(query, key, value)
+    is_cached = kernel == "cpu" and math.prod(query.shape[:3]) * key.shape[1] <= _CACHED_SCORES
+    return (portable if query.shape[1] < SHORT or is_cached else KERNELS[kernel])(query, key, value)
 
 
 def kernel_error(kernel: Kernel, dtype: str, tokens: int = 197) -> float:

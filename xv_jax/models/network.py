@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import functools
+import types
 from collections.abc import Callable, Mapping
 from typing import TYPE_CHECKING, Any, Generic, TypeVar
 
@@ -74,7 +75,13 @@ class Network(Generic[Module]):
 
     def __init__(self, build: Callable[[nnx.Rngs], Module]) -> None:
         self._build = build
-        self._graph, state = nnx.split(nnx.eval_shape(lambda: build(nnx.Rngs(0))))
+
+        def outline() -> Module:
+            key = jax.random.key(0)  # shapes need only one, and tracing a stream of them is slow
+            rngs: Any = types.SimpleNamespace(params=lambda: key)
+            return build(rngs)
+
+        self._graph, state = nnx.split(nnx.eval_shape(outline))
         self._tree = jax.tree.structure(state)
         self.shapes = _flatten(state)
 
