@@ -65,7 +65,15 @@ def test_the_cross_view_tables_lists_keep_one_person_or_half_of_the_classes(real
 
 @pytest.mark.peer
 def test_the_suites_without_video_need_no_data_library():
-    missing = ["av", "clu", "grain", "huggingface_hub", "jaxtyping", "ml_collections", "tensorflow_datasets"]
+    missing = [
+        "av",
+        "clu",
+        "grain",
+        "huggingface_hub",
+        "jaxtyping",
+        "ml_collections",
+        "tensorflow_datasets",
+    ]
     code = (
         f"import sys; sys.modules.update(dict.fromkeys({missing}))\n"
         "from tools import bench\nfrom tools.suites import gmil, step, url\n"

@@ -44,7 +44,7 @@ def dropping_accuracy(data: str, share: float) -> dict[str, float | None]:
     from tools.cross_view_table import WORKDIR, top1
 
     def mean(share: float) -> float:
-        changes: dict[str, object] = {"model.drop_tokens": share}
+        changes = {"model.drop_tokens": share}
         return round(
             statistics.mean(top1(Path(data), "all", s, WORKDIR, changes) for s in range(3)), 1
         )

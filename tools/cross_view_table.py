@@ -8,6 +8,7 @@ It resumes when run again.
 import argparse
 import csv
 import sys
+from collections.abc import Mapping
 from pathlib import Path
 
 from tools.sweep import Sweep, mean_and_error
@@ -58,13 +59,13 @@ def write_lists(data: Path, row: str, seed: int, folder: Path) -> dict[str, str]
     return overrides
 
 
-def top1(data: Path, row: str, seed: int, workdir: Path, changes: dict[str, object]) -> float:
+def top1(data: Path, row: str, seed: int, workdir: Path, changes: Mapping[str, float]) -> float:
     """The target's accuracy in one run of a row."""
     overrides = {} if row == "demo" else {"data_dir": str(data.absolute())}
     if row in ("one", "disjoint"):
         overrides |= write_lists(data, row, seed, workdir / row)
     sweep = Sweep("demo" if row == "demo" else "ixmas", overrides, workdir / row, trial=False)
-    return sweep.metrics(changes, seed)["target/top1"]
+    return sweep.metrics(dict(changes), seed)["target/top1"]
 
 
 def print_table(flags: argparse.Namespace) -> None:

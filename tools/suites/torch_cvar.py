@@ -64,7 +64,7 @@ class _Muon(torch.optim.Optimizer):
             group["momentum"] = 0.95 * group["momentum"] + gradients
             x = gradients + 0.95 * group["momentum"]
             tall = x.shape[1] > x.shape[2]
-            x = functional.normalize(x.mT if tall else x, dim=(1, 2))
+            x = (x.mT if tall else x) / (x.norm(dim=(1, 2), keepdim=True) + 1e-8)
             for _ in range(5):
                 gram = x @ x.mT
                 x = x.baddbmm(gram.baddbmm(gram, gram, beta=-4.775, alpha=2.0315), x, beta=3.4445)

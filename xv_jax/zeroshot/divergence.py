@@ -123,7 +123,7 @@ class Divergence:
             return _add_at(carry, j, mirrored), jnp.where(i == j, 1, 2) * sums
 
         start = jnp.zeros((len(tiles), 2, *tiles.shape[1:]), codes.dtype)
-        forces, sums = jax.lax.scan(visit, start, (self._pairs, self._kept))
+        forces, sums = jax.lax.scan(visit, start, (jnp.asarray(self._pairs), self._kept))
         total, surprise = sums.sum(axis=0)
         normaliser = jnp.maximum(total, 1e-30)
         attract, repel = forces.swapaxes(0, 1).reshape(2, len(codes), -1)
