@@ -115,7 +115,7 @@ def test_the_control_is_trained_and_compared(trained, colours, tmp_path):
         ({"loss.wieght": 1}, "did you mean 'loss.weight'"),
         ({"train.steps": "many"}, "give a whole number"),
         ({"train.learning_rate": "nan"}, "train.learning_rate is nan"),
-        ({"train.optimizer": "adam"}, "choose from 'adamw', 'sgd'"),
+        ({"train.optimizer": "adam"}, "choose from 'adamw', 'muon', 'sgd'"),
         ({"train.batch_size": 6}, "4 devices cannot share"),
         ({"clip.size": 20}, "change clip.frames or clip.size"),
         ({"teacher.steps": 0}, "the teacher would be random"),

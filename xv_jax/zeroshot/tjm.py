@@ -20,8 +20,8 @@ def tjm(
     as hold the share `kept` of the variance.
     """
     samples = np.concatenate([source, target]).astype(np.float64)
-    _, values, axes = np.linalg.svd(samples, full_matrices=False)
-    basis = axes[values > 1e-5 * values[0]].T
+    energies, axes = np.linalg.eigh(samples.T @ samples)  # LAPACK's SVD can fail at low rank
+    basis = axes[:, energies > 1e-10 * energies[-1]]
     samples = samples @ basis
     count = len(source)
     gap = (samples[:count].mean(axis=0) - samples[count:].mean(axis=0)) / np.sqrt(
