@@ -2,8 +2,8 @@
 
     python -m xv_jax.main --config=configs/ixmas.py --config.data_dir=FOLDER
 
-The folder holds side_train.csv, side_val.csv, top_train.csv and top_val.csv. The README gives
-the run time and the accuracy.
+The folder holds side_train.csv, side_val.csv, top_train.csv and top_val.csv. docs/results.md
+has the accuracy.
 """
 
 from ml_collections import ConfigDict
