@@ -115,12 +115,12 @@ class Divergence:
             spread = 1 + jnp.maximum(norms[i][:, None] + norms[j] - 2 * products, 0)
             closeness = self._counted(i, j) / spread
             weights = _keep(jnp.stack([p * closeness, closeness**2]))
-            carry = _add_at(carry, i, weights @ tiles[j])
             mirrored = jax.lax.cond(
-                i == j, lambda: jnp.zeros_like(carry[0]), lambda: _keep(weights.mT) @ tiles[i]
+                i == j, lambda: jnp.zeros_like(carry, shape=carry.shape[1:]), lambda: _keep(weights.mT) @ tiles[i]
             )
             sums = jnp.stack([closeness.sum(), jnp.sum(p * jnp.log(spread))])
-            return _add_at(carry, j, mirrored), jnp.where(i == j, 1, 2) * sums
+            carry = carry.at[i].add(weights @ tiles[j]).at[j].add(mirrored)
+            return carry, jnp.where(i == j, 1, 2) * sums
 
         start = jnp.zeros((len(tiles), 2, *tiles.shape[1:]), codes.dtype)
         forces, sums = jax.lax.scan(visit, start, (jnp.asarray(self._pairs), self._kept))
@@ -146,7 +146,3 @@ class Divergence:
 
     def _semantic_tile(self, i: Array, j: Array) -> Array:
         return self._table[self._labels[i][:, None], self._labels[j]] * self._counted(i, j)
-
-
-def _add_at(blocks: Array, index: Array, values: Array) -> Array:
-    return jax.lax.dynamic_update_index_in_dim(blocks, blocks[index] + values, index, 0)
