@@ -114,12 +114,15 @@ class Divergence:
             products = _keep(tiles[i] @ tiles[j].T)
             spread = 1 + jnp.maximum(norms[i][:, None] + norms[j] - 2 * products, 0)
             closeness = self._counted(i, j) / spread
-            weights = _keep(jnp.stack([p * closeness, closeness**2]))
+            weights = p * closeness, closeness**2
+            own = jnp.stack([w @ tiles[j] for w in weights])
             mirrored = jax.lax.cond(
-                i == j, lambda: jnp.zeros_like(carry, shape=carry.shape[1:]), lambda: _keep(weights.mT) @ tiles[i]
+                i == j,
+                lambda: jnp.zeros_like(own),
+                lambda: jnp.stack([_keep(_keep(tiles[i].T) @ w).T for w in weights]),
             )
             sums = jnp.stack([closeness.sum(), jnp.sum(p * jnp.log(spread))])
-            carry = carry.at[i].add(weights @ tiles[j]).at[j].add(mirrored)
+            carry = carry.at[i].add(own).at[j].add(mirrored)
             return carry, jnp.where(i == j, 1, 2) * sums
 
         start = jnp.zeros((len(tiles), 2, *tiles.shape[1:]), codes.dtype)
